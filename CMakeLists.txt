@@ -10,10 +10,11 @@ option(SLUICE_TESTS "Build the tests" ON)
 set(SLUICE_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
-    set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, or Quick to compile fast" FORCE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, Quick to compile fast, or Coverage" FORCE)
 endif()
 set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
 set(CMAKE_C_FLAGS_QUICK "-Og -g")
+set(CMAKE_C_FLAGS_COVERAGE "-O0 -g -Wno-maybe-uninitialized")
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)

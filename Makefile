@@ -3,6 +3,7 @@
 #   make              build into build/, which can be used in place
 #   make demo         build, and run an example job
 #   make test         build, and run the tests
+#   make coverage     run the tests in build-coverage/, and list the lines that none reached
 #   make install      copy to PREFIX, under DESTDIR if that is set
 #   make bench        measure beside the other MPI libraries that are installed
 #   make package      make a .deb, a relocatable tarball and a source tarball in build/packages/
@@ -16,7 +17,7 @@ CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 BENCH_FLAGS ?=
 
-.PHONY: all configure demo test install bench package docs clean
+.PHONY: all configure demo test coverage install bench package docs clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -36,6 +37,12 @@ test: configure
 	@cmake/install-packages tests/packages.txt
 	cmake --build "$(BUILD)" -j $(JOBS)
 	ctest --test-dir "$(BUILD)" -j $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+
+# The verbs transport is left out, because it needs a device.
+coverage:
+	rm -rf build-coverage
+	$(MAKE) test BUILD=build-coverage CMAKE_FLAGS="-DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Coverage"
+	gcovr --filter src/ --exclude src/transport/verbs/ build-coverage/src
 
 install: all
 	DESTDIR="$(DESTDIR)" cmake --install "$(BUILD)" --prefix "$(PREFIX)"

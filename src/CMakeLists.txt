@@ -9,6 +9,10 @@ target_compile_options(sluice_settings INTERFACE
     $<$<COMPILE_LANGUAGE:C>:-fvisibility=hidden -ffp-contract=off -fno-plt>)
 target_link_libraries(sluice_settings INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(CMAKE_BUILD_TYPE STREQUAL Coverage)
+    target_compile_options(sluice_settings INTERFACE --coverage -fprofile-update=atomic)
+    target_link_options(sluice_settings INTERFACE --coverage)
+endif()
 
 # Link-time optimisation lets a binding inline the core's function.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT SLUICE_SANITIZE)

@@ -20,7 +20,8 @@ function(sluice_test name)
     set(environment
         SLUICE_wait_sleep_limit_ms=0 TEST_PREFIX=${PROJECT_BINARY_DIR}
         TEST_PROGRAMS=${CMAKE_CURRENT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
-        PYTHONDONTWRITEBYTECODE=1 TEST_SANITIZE=${SLUICE_SANITIZE})
+        PYTHONDONTWRITEBYTECODE=1 TEST_SANITIZE=${SLUICE_SANITIZE}
+        TEST_BUILD_TYPE=${CMAKE_BUILD_TYPE})
     set_tests_properties(${area}/${name} PROPERTIES
         LABELS ${area} TIMEOUT 180 SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
 endfunction()

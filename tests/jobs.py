@@ -29,6 +29,11 @@ def not_under_sanitizers(reason):
     return unittest.skipIf(os.environ.get("TEST_SANITIZE"), reason)
 
 
+def not_under_coverage(reason):
+    """Decorate a test whose faults would also strike gcov's code."""
+    return unittest.skipIf(os.environ.get("TEST_BUILD_TYPE") == "Coverage", reason)
+
+
 def needs(*commands):
     """Decorate a test or a class that runs these commands."""
     return unittest.skipUnless(all(map(shutil.which, commands)), "needs " + ", ".join(commands))

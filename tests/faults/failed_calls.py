@@ -101,6 +101,7 @@ class FailedCalls(TourTest):
                     struck += self.judge(fault[2], *result)
         print(f"{self.id()}: {struck} of {len(faults)} faults struck and were handled", flush=True)
 
+    @jobs.not_under_coverage("gcov complains when its own writes fail")
     def test_shortages_in_transfers_are_waited_out(self):
         # A rank's sendto and recvmsg also serve getifaddrs() early on, which does not try again.
         failures = {0: ["recvfrom,sendmsg:when=1+2", "sendto:when=20+2"],

@@ -48,6 +48,7 @@ class Environment(JobTest):
         self.assert_done(jobs.run("env", "-i", jobs.MPIRUN, "-n", 2, JOB))
 
     @unittest.skipUnless(os.geteuid() == 0, "every other test is unprivileged already")
+    @jobs.not_under_coverage("that user cannot write the counts")
     def test_user_with_no_name(self):
         stranger = {"user": 54321, "group": 54321, "extra_groups": [], "cwd": "/"}
         if jobs.run("test", "-x", JOB, **stranger).returncode:

@@ -45,6 +45,7 @@ class Exhaustion(JobTest):
         return jobs.mpirun("-n", 1, "env", preload, f"FAILING_REQUEST={number}", *tour,
                            ":", "-n", 1, *tour)
 
+    @jobs.not_under_coverage("gcov does not survive a failed allocation")
     def test_each_allocation_fails_in_turn(self):
         outcomes = []
         with ThreadPoolExecutor(BATCH) as pool:
