@@ -53,14 +53,10 @@ static void destroy(struct object *object) {
 
 int op_create(struct callback function, bool commutative, struct op **result) {
     if (!function.function) return error_raise(MPI_ERR_ARG, "the operation's function is NULL");
-    struct op *op = malloc(sizeof *op);
-    if (!op) return error_no_memory("an operation");
-    *op = (struct op){.commutative = commutative, .user = function};
-    int error = object_init(&op->object, OBJECT_OP, destroy);
-    if (error) {
-        free(op);
-        return error;
-    }
+    struct op *op = object_allocate(sizeof *op, OBJECT_OP, destroy, "an operation");
+    if (!op) return MPI_ERR_NO_MEM;
+    op->commutative = commutative;
+    op->user = function;
     list_append(&user_ops, &op->node);
     *result = op;
     return MPI_SUCCESS;

@@ -27,14 +27,9 @@ static void destroy(struct object *object) {
 }
 
 int datatype_allocate(struct datatype **result) {
-    struct datatype *type = malloc(sizeof *type);
-    if (!type) return error_no_memory("a datatype");
-    *type = (struct datatype){.layout = loop_of_run(0, 0)};
-    int error = object_init(&type->object, OBJECT_DATATYPE, destroy);
-    if (error) {
-        free(type);
-        return error;
-    }
+    struct datatype *type = object_allocate(sizeof *type, OBJECT_DATATYPE, destroy, "a datatype");
+    if (!type) return MPI_ERR_NO_MEM;
+    type->layout = loop_of_run(0, 0);
     list_append(&derived_types, &type->node);
     *result = type;
     return MPI_SUCCESS;

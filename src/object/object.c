@@ -4,7 +4,6 @@
 #include "base/error.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { PAGE_COUNT = HANDLE_LIMIT / HANDLE_PAGE };
 
@@ -50,6 +49,15 @@ int object_init(struct object *object, enum object_kind kind, void (*destroy)(st
     *object = (struct object){free_indexes[--free_count], kind, 1, destroy};
     *slot_of(object->index) = object;
     return MPI_SUCCESS;
+}
+
+void *object_allocate(size_t size, enum object_kind kind, void (*destroy)(struct object *),
+                      const char *what) {
+    struct object *object = calloc(1, size);
+    int error = object ? object_init(object, kind, destroy) : error_no_memory(what);
+    if (!error) return object;
+    free(object);
+    return NULL;
 }
 
 void object_init_predefined(struct object *object, enum object_kind kind, uint32_t index) {

@@ -42,6 +42,11 @@ static inline void *object_find(uint64_t index, enum object_kind kind) {
 
 /* Gives the object an index and one reference. */
 int object_init(struct object *object, enum object_kind kind, void (*destroy)(struct object *));
+/* The same for `size` new, zeroed bytes that start with a struct object, and that free() takes
+ * back. NULL means MPI_ERR_NO_MEM, which has been explained; `what` is for that, as in "a
+ * datatype". */
+void *object_allocate(size_t size, enum object_kind kind, void (*destroy)(struct object *),
+                      const char *what);
 void object_init_predefined(struct object *object, enum object_kind kind, uint32_t index);
 /* Frees the index alone. */
 void object_forget(struct object *object);
