@@ -12,13 +12,11 @@
 #include "base/lock.h"
 
 #include "base/cpu.h"
+#include "base/membarrier.h"
 
-#include <linux/membarrier.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum { STREAK_FOR_BIAS = 4096, SPINS_BEFORE_BLOCKING = 64 };
 
@@ -31,10 +29,6 @@ static atomic_int contenders; /* a hint: it orders nothing */
 static bool held_by_bias;
 static const void *favourite, *last_holder;
 static unsigned streak;
-
-static bool membarrier(int command) {
-    return syscall(SYS_membarrier, command, 0, 0) == 0;
-}
 
 static void revoke_bias(void) {
     atomic_store_explicit(&biased_to, NULL, memory_order_relaxed);

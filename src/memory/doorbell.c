@@ -5,16 +5,15 @@
 
 #include "base/error.h"
 #include "base/event.h"
+#include "base/membarrier.h"
 #include "base/retry.h"
 #include "boot/boot.h"
 #include "memory/segment.h"
 
 #include <errno.h>
-#include <linux/membarrier.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -65,10 +64,6 @@ void doorbell_fence(void) {
 #else
     __sync_synchronize();
 #endif
-}
-
-static bool membarrier(int command) {
-    return syscall(SYS_membarrier, command, 0, 0) == 0;
 }
 
 void doorbell_fence_all(void) {
