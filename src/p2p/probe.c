@@ -34,13 +34,9 @@ static void describe(void *subject, struct wait_account *account) {
 }
 
 static int take(struct team *team, struct entry *entry, struct message **taken) {
-    struct message *message = malloc(sizeof *message);
-    if (!message) return error_no_memory("a message handle");
-    int error = object_init(&message->object, OBJECT_MESSAGE, NULL);
-    if (error) {
-        free(message);
-        return error;
-    }
+    struct message *message =
+        object_allocate(sizeof *message, OBJECT_MESSAGE, NULL, "a message handle");
+    if (!message) return MPI_ERR_NO_MEM;
     message->team = team;
     message->envelope = early_take(team->mailbox, entry);
     if (team->owner) object_retain(team->owner);

@@ -11,16 +11,9 @@
 #include <stdlib.h>
 
 int transfer_add_spare(void) {
-    struct transfer *transfer = malloc(sizeof *transfer);
-    if (!transfer) return error_no_memory("a request");
-    int error = object_init(&transfer->request.object, OBJECT_NONE, NULL);
-    if (error) {
-        free(transfer);
-        return error;
-    }
+    struct transfer *transfer = object_allocate(sizeof *transfer, OBJECT_NONE, NULL, "a request");
+    if (!transfer) return MPI_ERR_NO_MEM;
     gauge_add(&counters.requests, sizeof *transfer);
-    transfer->link = NULL;
-    transfer->bulk.state = NULL;
     transfer->next_spare = channel.spare_transfers;
     channel.spare_transfers = transfer;
     channel.spare_count++;
