@@ -96,6 +96,32 @@ static void send_races_with_receive(int size) {
     free(data);
 }
 
+/* So many sends fill a link whose receiver is slower, and the last ones wait in a queue. */
+static void burst_of_sends(void) {
+    enum { COUNT = 3000, KEPT = 2 };
+    static int values[COUNT];
+    static MPI_Request requests[COUNT];
+    for (int i = 0; i < COUNT && world_rank == 0; i++) {
+        values[i] = i;
+        MPI_Issend(&values[i], 1, MPI_INT, 1, 6, MPI_COMM_WORLD, &requests[i]);
+    }
+    if (world_rank == 0) {
+        for (int i = COUNT - 1; i >= KEPT; i--) MPI_Cancel(&requests[i]);
+        for (int i = KEPT; i < COUNT; i++) EXPECT(cancel_and_wait(&requests[i]));
+        give_go(1);
+        MPI_Waitall(KEPT, requests, MPI_STATUSES_IGNORE);
+        return;
+    }
+    await_go(0);
+    for (int i = 0; i < KEPT; i++) {
+        MPI_Recv(&values[i], 1, MPI_INT, 0, 6, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        EXPECT_EQUAL(values[i], i);
+    }
+    int found = 1;
+    MPI_Iprobe(0, 6, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    EXPECT(!found);
+}
+
 int main(void) {
     test_begin();
     for (int wild = 0; wild < 4; wild++)
@@ -106,5 +132,6 @@ int main(void) {
         for (int form = 0; form < 4; form++) unmatched_send(size_kinds[kind], form & 1, form / 2);
         for (int round = 0; round < 5; round++) send_races_with_receive(size_kinds[kind]);
     }
+    burst_of_sends();
     return test_end();
 }

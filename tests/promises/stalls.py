@@ -25,6 +25,11 @@ JOBS = {
     "small, free list": (2, "small_sends_first", ("--mca", "pml_ob1_free_list_max", "16"), None),
     "large": (3, "large_sends_first", SMALL, None),
     "most": (2, "small_sends_first", SMALL + ("--mca", "pml_unexpected_max", "256k"), None),
+    "wildcard": (3, "sends_before_a_wildcard", SMALL, None),
+    "polling": (2, "polls_for_a_send_first", SMALL, None),
+    "freed": (2, "freed_send_is_never_received", (), None),
+    "partitions": (2, "partition_is_never_ready", (), None),
+    "several": (2, "waits_for_several", (), None),
     "computing": (3, "sends_first_beside_computing", SMALL, "exchanged"),
     "part": (3, "cycle_beside_computing", (), "left running"),
     "thread": (2, "another_thread_will_send", (), "left running"),
@@ -95,6 +100,23 @@ class Stalls(unittest.TestCase):
                 self.assertRegex(self.one_warning(name),
                                  r"relies on buffering: a send from rank \d .*tag 77, "
                                  r"on MPI_COMM_WORLD.*pml_unexpected_limit")
+
+    def test_a_send_held_behind_a_wildcard_is_rescued(self):
+        self.assertRegex(self.one_warning("wildcard"), r"on buffering: a send from rank 2 .*tag 5")
+
+    def test_a_program_that_polls_is_rescued_on_a_guess(self):
+        self.assertIn("may rely on buffering", self.one_warning("polling"))
+
+    def test_finalize_names_the_send_that_it_waits_for(self):
+        self.assertRegex(self.deadlock("freed"), r"rank 0: to rank 1, tag 77.*earlier sends")
+
+    def test_partitions_that_are_not_ready_are_counted(self):
+        self.assertIn("for MPI_Pready on 2 partitions", self.deadlock("partitions"))
+
+    def test_a_wait_for_several_requests_names_the_pending_ones(self):
+        said = self.deadlock("several")
+        self.assertRegex(said, r"tag 2.*tag 3")
+        self.assertNotIn("tag 1", said)
 
     def test_the_budget_stops_at_its_maximum(self):
         self.assertIn("may not grow past 262144 bytes", self.deadlock("most"))

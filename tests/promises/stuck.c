@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 
@@ -61,6 +62,59 @@ static void small_sends_first(void) {
 
 static void large_sends_first(void) {
     exchange_unsafely(next_rank(), MPI_ANY_SOURCE, 1 << 17, 3);
+}
+
+/* Rank 1's wait names no peer, so no question comes back to the sender. */
+static void sends_before_a_wildcard(void) {
+    long message[WORDS] = {0};
+    if (world_rank == 1) receive_from(MPI_ANY_SOURCE);
+    for (int i = 0; i < BURST / 20; i++) {
+        if (world_rank == 2) MPI_Send(message, WORDS, MPI_LONG, 1, 5, WORLD);
+        if (world_rank == 1) MPI_Recv(message, WORDS, MPI_LONG, 2, 5, WORLD, MPI_STATUS_IGNORE);
+    }
+    if (world_rank == 2) MPI_Send(&world_rank, 1, MPI_INT, 1, TAG, WORLD);
+}
+
+/* Nobody is ever in a wait, so there can be only a guess. */
+static void polls_for_a_send_first(void) {
+    enum { COUNT = 10000 };
+    long *out = must_allocate(COUNT, sizeof *out), *in = must_allocate(COUNT, sizeof *in);
+    out[COUNT - 1] = 100 + world_rank;
+    MPI_Request request;
+    MPI_Isend(out, COUNT, MPI_LONG, next_rank(), TAG, WORLD, &request);
+    for (int is_over = 0; !is_over; usleep(10000)) MPI_Test(&request, &is_over, MPI_STATUS_IGNORE);
+    MPI_Recv(in, COUNT, MPI_LONG, next_rank(), TAG, WORLD, MPI_STATUS_IGNORE);
+    EXPECT_EQUAL(in[COUNT - 1], 100 + next_rank());
+    free(out);
+    free(in);
+}
+
+static void freed_send_is_never_received(void) {
+    if (world_rank == 1) return;
+    MPI_Request request;
+    MPI_Issend(&world_rank, 1, MPI_INT, 1, TAG, WORLD, &request);
+    MPI_Request_free(&request);
+}
+
+static void partition_is_never_ready(void) {
+    int words[3] = {0};
+    MPI_Request request;
+    if (world_rank == 0)
+        MPI_Psend_init(words, 3, 1, MPI_INT, 1, TAG, WORLD, MPI_INFO_NULL, &request);
+    else
+        MPI_Precv_init(words, 3, 1, MPI_INT, 0, TAG, WORLD, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    if (world_rank == 0) MPI_Pready(1, request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void waits_for_several(void) {
+    int words[3];
+    MPI_Request requests[3];
+    MPI_Send(&world_rank, 1, MPI_INT, next_rank(), 1, WORLD);
+    for (int i = 0; i < 3; i++)
+        MPI_Irecv(&words[i], 1, MPI_INT, next_rank(), 1 + i, WORLD, &requests[i]);
+    MPI_Waitall(3, requests, MPI_STATUSES_IGNORE);
 }
 
 static void compute_until_input(void) {
@@ -154,6 +208,11 @@ static const struct {
     CASE(synchronous_sends),
     CASE(small_sends_first),
     CASE(large_sends_first),
+    CASE(sends_before_a_wildcard),
+    CASE(polls_for_a_send_first),
+    CASE(freed_send_is_never_received),
+    CASE(partition_is_never_ready),
+    CASE(waits_for_several),
     CASE(sends_first_beside_computing),
     CASE(cycle_beside_computing),
     CASE(another_thread_will_send),
