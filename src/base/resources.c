@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 int cpus_allowed(void) {
@@ -83,4 +84,10 @@ int cpus_quota(void) {
 
 int64_t resources_memory(void) {
     return min64(sysconf(_SC_PHYS_PAGES) * getpagesize(), cgroup_limit("memory", memory_of_group));
+}
+
+int64_t resources_locked_memory(void) {
+    struct rlimit limit;
+    bool is_limited = getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur < INT64_MAX;
+    return is_limited ? (int64_t)limit.rlim_cur : INT64_MAX;
 }

@@ -10,3 +10,5 @@ int cpus_allowed(void);
 int cpus_quota(void);
 /* The host's memory in bytes, or its cgroup's limit if that is less. */
 int64_t resources_memory(void);
+/* `ulimit -l` in bytes, or INT64_MAX. */
+int64_t resources_locked_memory(void);

@@ -12,13 +12,13 @@
 #include "base/list.h"
 #include "base/parameters.h"
 #include "base/report.h"
+#include "base/resources.h"
 #include "memory/monitor.h"
 #include "memory/range_tree.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 struct sluice_cache {
@@ -129,11 +129,7 @@ static void after_fork_in_child(void) {
 /* Half of RLIMIT_MEMLOCK is left for the transports' own queues and buffers. */
 static int64_t choose_limit(void) {
     int64_t limit = parameters.registration_cache_limit;
-    if (!limit) limit = sysconf(_SC_PHYS_PAGES) / 4 * getpagesize();
-    struct rlimit locked;
-    if (getrlimit(RLIMIT_MEMLOCK, &locked) == 0 && locked.rlim_cur != RLIM_INFINITY)
-        limit = min64(limit, (int64_t)(locked.rlim_cur / 2));
-    return limit;
+    return min64(limit ? limit : resources_memory() / 4, resources_locked_memory() / 2);
 }
 
 struct sluice_cache *registration_cache_open(const struct sluice_registrar *registrar) {

@@ -3,13 +3,13 @@
 #include "base/counters.h"
 #include "base/error.h"
 #include "base/report.h"
+#include "base/resources.h"
 #include "transport/ofi/ofi.h"
 
 #include <errno.h>
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 enum { SLAB_PACKETS = 32, COMPLETIONS_PER_POLL = 16, RETRIES_PER_POLL = 16 };
 
@@ -200,14 +200,12 @@ bool operations_poll(void) {
 }
 
 static int explain_no_packets(void) {
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_MEMLOCK, &limit);
-    if (!ofi.cache || limit.rlim_cur == RLIM_INFINITY)
-        return error_no_memory("libfabric's buffers");
+    int64_t limit = resources_locked_memory();
+    if (!ofi.cache || limit == INT64_MAX) return error_no_memory("libfabric's buffers");
     return error_raise(MPI_ERR_NO_MEM,
-                       "its buffers cannot be registered with locked memory limited to %llu KiB; "
+                       "its buffers cannot be registered with locked memory limited to %lld KiB; "
                        "raise ulimit -l, or memlock in /etc/security/limits.conf",
-                       (unsigned long long)limit.rlim_cur / 1024);
+                       (long long)limit / 1024);
 }
 
 int operations_open(void) {

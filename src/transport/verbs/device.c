@@ -2,6 +2,7 @@
 #include "transport/verbs/device.h"
 
 #include "base/parameters.h"
+#include "base/resources.h"
 #include "base/words.h"
 
 #include <dlfcn.h>
@@ -11,7 +12,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 
 struct verbs_library ibv;
 struct verbs_device verbs_device;
@@ -195,15 +195,9 @@ struct ibv_ah_attr verbs_path_to(const struct verbs_address *address) {
     return path;
 }
 
-int64_t verbs_locked_limit(void) {
-    struct rlimit limit;
-    bool limited = getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur < INT64_MAX;
-    return limited ? (int64_t)limit.rlim_cur : INT64_MAX;
-}
-
 const char *verbs_cause(int error) {
     static char text[256];
-    int64_t limit = verbs_locked_limit();
+    int64_t limit = resources_locked_memory();
     if ((error != ENOMEM && error != EPERM) || limit == INT64_MAX) return strerror(error);
     (void)snprintf(text, sizeof text,
                    "%s (locked memory is limited to %lld KiB; raise that with `ulimit -l "

@@ -54,5 +54,3 @@ void verbs_device_close(void);
 struct ibv_ah_attr verbs_path_to(const struct verbs_address *address);
 /* The words for an errno from making a queue or registering memory, with the remedy. */
 const char *verbs_cause(int error);
-/* RLIMIT_MEMLOCK in bytes. */
-int64_t verbs_locked_limit(void);

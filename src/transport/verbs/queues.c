@@ -4,6 +4,7 @@
 #include "base/counters.h"
 #include "base/parameters.h"
 #include "base/report.h"
+#include "base/resources.h"
 #include "transport/verbs/verbs.h"
 
 #include <errno.h>
@@ -117,7 +118,7 @@ static bool set_nonblocking(int fd) {
 const char *queues_open(void) {
     struct ibv_context *context = verbs_device.context;
     const struct ibv_device_attr *limits = &verbs_device.limits;
-    int64_t locked = verbs.locked_limit = verbs_locked_limit();
+    int64_t locked = verbs.locked_limit = resources_locked_memory();
     /* Under a limit on locked memory there should be room for a few transfers at once. */
     int64_t chunk = min64(max64(SMALLEST_CHUNK, locked / 8 / CHUNKS_IN_FLIGHT), LARGEST_CHUNK);
     verbs.chunk_size = (uint32_t)min64(chunk, verbs_device.port.max_msg_sz);
