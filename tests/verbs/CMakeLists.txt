@@ -1,2 +1,5 @@
 sluice_test_program(traffic)
 sluice_script_test(on_device)
+if(SLUICE_VERBS)
+    sluice_unit_test(closing)
+endif()

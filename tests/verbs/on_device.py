@@ -82,6 +82,11 @@ class Verbs(unittest.TestCase):
         self.assertIn("limited to 64 KiB", said)
         self.assertIn("ulimit -l unlimited", said)
 
+    def test_connections_come_and_go(self):
+        seen = self.counters("partings", *VERBS, "--mca", "btl_verbs_receive_buffers", 8,
+                             "--mca", "btl_tcp_if_include", "lo", ranks=1)
+        self.assertGreater(seen["verbs_connections"], 8)
+
     def test_unknown_device_lists_the_known(self):
         said = self.refusal("sizes", *VERBS, "--mca", "btl_verbs_if_include", "nonesuch")
         self.assertIn(next(Path("/sys/class/infiniband").iterdir()).name, said)

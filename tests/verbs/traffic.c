@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -13,6 +14,8 @@ enum { WORDS = 1 << 14, BYTES = WORDS * sizeof(long), MANY_CHUNKS = 45 * WORDS +
 enum { ROUNDS = 12, THREADS = 3, PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS };
 
 static int peer;
+static const char *program;
+static bool is_reporter;
 
 static long *map(void *at, size_t size, int flags) {
     long *memory = mmap(at, size, PROT_READ | PROT_WRITE, flags, -1, 0);
@@ -184,10 +187,36 @@ static void lost_peer(void) {
     }
 }
 
+/* More connections come and go than a rank has receive buffers, if it is given the fewest. */
+static void partings(void) {
+    enum { PARTINGS = 10 };
+    char port[MPI_MAX_PORT_NAME] = "";
+    MPI_Comm parent, other;
+    MPI_Comm_get_parent(&parent);
+    bool is_child = parent != MPI_COMM_NULL;
+    if (!is_child) {
+        MPI_Open_port(MPI_INFO_NULL, port);
+        MPI_Comm_spawn(program, (char *[]){"partings", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF,
+                       &parent, MPI_ERRCODES_IGNORE);
+    }
+    MPI_Bcast(port, sizeof port, MPI_CHAR, is_child ? 0 : MPI_ROOT, parent);
+    MPI_Comm_disconnect(&parent);
+    for (int round = 0, heard; round < PARTINGS; round++) {
+        (is_child ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, MPI_COMM_SELF,
+                                                        &other);
+        MPI_Sendrecv(&round, 1, MPI_INT, 0, 0, &heard, 1, MPI_INT, 0, 0, other, MPI_STATUS_IGNORE);
+        EXPECT_EQUAL(heard, round);
+        MPI_Comm_disconnect(&other);
+    }
+    is_reporter = !is_child;
+    if (!is_child) MPI_Close_port(port);
+}
+
 static void run_and_count(void (*run)(void)) {
     static const char *const names[] = {"registration_hits",          "registration_evictions",
                                         "registration_invalidations", "verbs_rdma_transfers",
-                                        "verbs_copied_transfers",     "verbs_window_accesses"};
+                                        "verbs_copied_transfers",     "verbs_window_accesses",
+                                        "verbs_connections"};
     enum { COUNTERS = sizeof names / sizeof *names };
     MPI_T_pvar_session session;
     MPI_T_pvar_handle handles[COUNTERS];
@@ -198,7 +227,7 @@ static void run_and_count(void (*run)(void)) {
         MPI_T_pvar_start(session, handles[n]);
     }
     run();
-    for (int n = 0; n < COUNTERS && world_rank == 0; n++) {
+    for (int n = 0; n < COUNTERS && is_reporter; n++) {
         unsigned long long value;
         EXPECT(MPI_T_pvar_read(session, handles[n], &value) == MPI_SUCCESS);
         printf("%s %llu\n", names[n], value);
@@ -214,7 +243,7 @@ int main(int argc, char **argv) {
                  {"allocated", allocated},         {"sizes", sizes},
                  {"read-only", read_only},         {"window", window},
                  {"sparse-window", sparse_window}, {"stopped-target", stopped_target},
-                 {"lost-peer", lost_peer}};
+                 {"lost-peer", lost_peer},         {"partings", partings}};
     size_t c = 0;
     EXPECT(argc == 2);
     while (strcmp(argv[1], cases[c].name) != 0) EXPECT(++c < sizeof cases / sizeof *cases);
@@ -223,6 +252,8 @@ int main(int argc, char **argv) {
     MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
     test_begin_threads(cases[c].run == reuse_in_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     peer = (world_rank + world_size / 2) % world_size;
+    program = argv[0];
+    is_reporter = world_rank == 0;
     run_and_count(cases[c].run);
     MPI_T_finalize();
     return test_end();

@@ -139,7 +139,7 @@ static struct posted_work retire_oldest(struct connection *connection) {
 void connection_close(struct sluice_link *link) {
     struct connection *connection = link->state;
     greeting_end(connection);
-    if (connection->qp) ibv.destroy_qp(connection->qp);
+    if (connection->qp) drain_begin(connection->qp);
     while (connection->retired != connection->posted) retire_oldest(connection);
     list_for_each (node, &connection->transfers) list_remove(node);
     list_remove(&connection->busy_node);

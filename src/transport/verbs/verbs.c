@@ -41,6 +41,7 @@ static bool poll_completions(void) {
         }
     }
     if (emptied_count) receive_buffers_post(emptied, emptied_count);
+    if (count < POLL_BATCH) drains_finish();
     bool advanced = transfers_advance();
     return regions_advance() || advanced || count > 0;
 }
@@ -67,6 +68,7 @@ static void on_device_event(void *unused) {
         enum ibv_event_type type = event.event_type;
         bool port_down =
             type == IBV_EVENT_PORT_ERR && event.element.port_num == verbs_device.port_number;
+        if (type == IBV_EVENT_QP_LAST_WQE_REACHED) drain_note_last_receive(event.element.qp);
         ibv.ack_async_event(&event);
         if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR)
             report_fatal(1, "%s has failed: %s; see the kernel's log", verbs_device.name,
@@ -84,6 +86,7 @@ static void close_transport(void) {
     completion_watch = device_watch = NULL;
     is_armed = false;
     connections_close();
+    drains_close();
     greetings_close();
     queues_close();
     verbs_device_close();

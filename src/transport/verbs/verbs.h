@@ -5,6 +5,7 @@
  *   queues.c      the queues and buffers that all connections share
  *   greeting.c    opening a connection, by datagrams
  *   connection.c  frames on a reliable connection
+ *   drain.c       the end of a closed connection's queue pair
  *   transfer.c    large messages, by RDMA read
  *   region.c      puts and gets, by RDMA write and read */
 #pragma once
@@ -122,6 +123,13 @@ void connection_rdma(struct connection *connection, enum ibv_wr_opcode opcode, s
                      uint64_t address, uint32_t key, struct posted_work work);
 void connection_sent(const struct ibv_wc *completion);
 void connection_received(const struct ibv_wc *completion);
+
+/* drain.c. It takes the queue pair over, and stops it at once. */
+void drain_begin(struct ibv_qp *qp);
+void drain_note_last_receive(const struct ibv_qp *qp);
+/* Call when a poll has emptied the completion queue. */
+void drains_finish(void);
+void drains_close(void);
 
 /* transfer.c */
 bool transfer_expose(struct sluice_link *link, struct sluice_bulk *bulk,
