@@ -23,7 +23,7 @@ bool word_is(struct word word, const char *text) {
 }
 
 bool word_is_in(struct word word, const char *list) {
-    for (struct word item; word_next(&list, ",", &item);)
+    for (struct word item; word_next(&list, ", \t", &item);)
         if (item.length == word.length && strncasecmp(item.start, word.start, word.length) == 0)
             return true;
     return false;

@@ -13,7 +13,7 @@ struct word {
 bool word_next(const char **list, const char *separators, struct word *word);
 struct word word_of(const char *text);
 bool word_is(struct word word, const char *text);
-/* Whether a list, separated by commas, has the word. */
+/* Whether a list, separated by commas or blanks, has the word. */
 bool word_is_in(struct word word, const char *list);
 
 /* An outline lists a table's headings, with a NULL for each row under them. */
