@@ -14,14 +14,16 @@ SSH = Path(__file__).resolve().parent.parent / "simulated-ssh"
 HAS_CARD = glob("/sys/class/infiniband/*") or glob("/sys/class/cxi/*")
 
 
-def job(ranks, program, **parameters):
+def job(ranks, program, *arguments, **parameters):
     flags = [word for pair in parameters.items() for word in ("--mca", *pair)]
     # libfabric keeps a little memory to the end of the process.
-    return mpirun("-n", ranks, *flags, program, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    return mpirun("-n", ranks, *flags, program, *arguments,
+                  env={"ASAN_OPTIONS": "detect_leaks=0"})
 
 
-def on_provider(ranks, program, provider, **parameters):
-    return job(ranks, program, btl="self,ofi", mtl_ofi_provider_include=provider, **parameters)
+def on_provider(ranks, program, provider, *arguments, **parameters):
+    return job(ranks, program, *arguments, btl="self,ofi", mtl_ofi_provider_include=provider,
+               **parameters)
 
 
 class Providers(unittest.TestCase):
@@ -37,8 +39,14 @@ class Providers(unittest.TestCase):
                               btl_ofi_max_send_size="100k")
         self.assert_prints(outcome, "conforms")
 
+    def test_a_rank_sleeps_though_the_descriptor_stays_readable(self):
+        outcome = on_provider(2, CONFORMANCE, "net", "wake-up", "full-link")
+        if "no libfabric provider fits" in outcome.stderr:
+            self.skipTest("this libfabric has no net provider")
+        self.assert_prints(outcome, "conforms")
+
     def test_open_mpis_flags_select_it_and_the_process_is_left_alone(self):
-        outcome = job(2, UNTOUCHED, pml="cm", mtl="ofi", mtl_ofi_provider_include="tcp",
+        outcome = job(2, UNTOUCHED, pml="cm", mtl="ofi", mtl_ofi_provider_include="nonesuch, tcp",
                       btl_base_verbose=1)
         self.assert_prints(outcome, "loaded")
         self.assertIn("reaches rank 1 by ofi", outcome.stderr)

@@ -8,6 +8,7 @@
 #include "boot/boot.h"
 #include "transport/candidates.h"
 
+#include <poll.h>
 #include <rdma/fi_cm.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,6 +20,7 @@ struct ofi ofi;
 static struct ofi_address own_address;
 static size_t own_name_size;
 static bool is_armed;
+static bool must_nap; /* the queue has no descriptor that tells whether there is news */
 
 static void queue_ready(struct watch *watch, uint32_t events) {
     (void)watch, (void)events;
@@ -46,6 +48,26 @@ static int open_queue(void) {
     return library_check(fi_cq_open(ofi.domain, &wish, &ofi.queue, NULL), "make a queue");
 }
 
+static bool may_block(void) {
+    struct fid *queue = &ofi.queue->fid;
+    return fi_trywait(ofi.fabric, &queue, 1) == FI_SUCCESS;
+}
+
+/* Some providers' fi_trywait() does nothing, so that the first completion leaves the descriptor
+ * readable for ever. A signal, before any peer knows the address, shows that. */
+static bool descriptor_sticks(void) {
+    return fi_cq_signal(ofi.queue) == 0 && may_block() &&
+           poll(&(struct pollfd){queue_watch.fd, POLLIN, 0}, 1, 0) == 1;
+}
+
+/* A descriptor that sticks still has an edge for each arrival. It has none for what a poll has left
+ * in the provider's sockets, so the naps are needed too. */
+static int choose_how_to_sleep(void) {
+    must_nap = queue_watch.fd < 0 || descriptor_sticks();
+    return must_nap && queue_watch.fd >= 0 ? watch_set(&queue_watch, EPOLLIN | EPOLLET)
+                                           : MPI_SUCCESS;
+}
+
 static int open_endpoint(void) {
     struct fi_av_attr table = {.type = ofi.info->domain_attr->av_type, .count = boot.size};
     TRY(library_check(libfabric.fabric(ofi.info->fabric_attr, &ofi.fabric, NULL), "open a fabric"));
@@ -67,6 +89,7 @@ static int start(void) {
     snprintf(own_address.provider, PROVIDER_NAME_SIZE, "%s", ofi.info->fabric_attr->prov_name);
     if (provider_is_on_loopback(ofi.info)) own_address.loopback_id = address_loopback_id();
     TRY(open_endpoint());
+    TRY(choose_how_to_sleep());
 
     /* Tags start at random, so that a stranger cannot aim at a posted receive. */
     TRY(auth_random(&ofi.next_tag, sizeof ofi.next_tag));
@@ -81,6 +104,7 @@ static int start(void) {
 static void ofi_close(void) {
     channels_drain();
     timer_stop(&nap);
+    if (queue_watch.fd >= 0) watch_remove(&queue_watch);
     queue_watch.fd = -1;
     if (ofi.endpoint) operations_close();
     channels_free();
@@ -123,16 +147,11 @@ static bool ofi_reaches(const void *published, size_t size) {
            address.loopback_id == own_address.loopback_id;
 }
 
-static bool may_block(void) {
-    struct fid *queue = &ofi.queue->fid;
-    return fi_trywait(ofi.fabric, &queue, 1) == FI_SUCCESS;
-}
-
 /* Nothing announces that a stalled operation could be posted, so then a sleep is only a nap. The
  * descriptor means something only after fi_trywait(): at other times it may stay readable. */
 static bool ofi_arm(void) {
-    if (queue_watch.fd < 0 || operations_are_stalled()) timer_start(&nap, NAP_NS);
-    if (queue_watch.fd < 0) return true;
+    if (must_nap || operations_are_stalled()) timer_start(&nap, NAP_NS);
+    if (must_nap) return true;
     return is_armed = may_block() && watch_set(&queue_watch, EPOLLIN) == MPI_SUCCESS;
 }
 
