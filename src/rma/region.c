@@ -1,17 +1,17 @@
 #include "rma/region.h"
 
+#include "base/map.h"
 #include "boot/peer.h"
 #include "coll/coll.h"
 #include "p2p/link.h"
 #include "rma/flight.h"
 #include "transport/transport.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct region {
-    char transport[16]; /* whose ticket this is; empty if the member offers nothing */
+    uint64_t transport; /* whose ticket this is, by its mark; 0 if the member offers nothing */
     struct sluice_ticket ticket;
 };
 
@@ -19,6 +19,10 @@ struct region_flight {
     struct flight flight; /* first, for flight_make() */
     struct sluice_access access;
 };
+
+static uint64_t mark_of(const struct sluice_transport *transport) {
+    return hash_bytes(0, transport->name, strlen(transport->name)) | 1;
+}
 
 static bool uses_network(const struct window *window) {
     for (int rank = 0; rank < window->size; rank++)
@@ -35,7 +39,7 @@ int regions_open(struct window *window) {
         return error_no_memory("a window");
     if (transport && own->size &&
         (window->own_region = transport->region_open(own->base, (size_t)own->size, &offer.ticket)))
-        (void)snprintf(offer.transport, sizeof offer.transport, "%s", transport->name);
+        offer.transport = mark_of(transport);
     TRY(coll_allgather(&window->comm->collectives, buffer_of_bytes(&offer, sizeof offer),
                        buffer_of_bytes(window->regions, sizeof offer)));
     if (!transport) regions_close(window);
@@ -51,10 +55,10 @@ void regions_close(struct window *window) {
 /* If the link cannot be opened, the command that is sent instead reports why. */
 struct link *region_link(struct window *window, int rank) {
     struct link *link;
-    if (!window->regions || !*window->regions[rank].transport ||
+    if (!window->regions || !window->regions[rank].transport ||
         link_open(window->comm->messages.group->peers[rank], &link) || link->is_closed)
         return NULL;
-    return strcmp(window->regions[rank].transport, link->transport->name) == 0 ? link : NULL;
+    return window->regions[rank].transport == mark_of(link->transport) ? link : NULL;
 }
 
 static void access_done(struct sluice_access *access) {

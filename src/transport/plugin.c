@@ -11,7 +11,11 @@ static const char *first_missing(const struct sluice_transport *transport) {
     if (!transport->open || !transport->close) return "open or close";
     if (!transport->connect || !transport->disconnect) return "connect or disconnect";
     if (!transport->reserve || !transport->commit) return "reserve or commit";
-    return transport->poll ? NULL : "poll";
+    if (!transport->poll) return "poll";
+    int region_functions =
+        !!transport->region_open + !!transport->region_close + !!transport->region_access;
+    return region_functions % 3 ? "region_open, region_close or region_access, which go together"
+                                : NULL;
 }
 
 static int check(const char *path, const struct sluice_transport *transport) {

@@ -61,6 +61,8 @@ class Example(unittest.TestCase):
     def test_what_is_no_transport_is_refused(self):
         self.assert_refused(self.check(self.tree / "none.so"), "none.so: cannot open")
         self.assert_refused(self.check(self.build(".poll = local_poll,")), "has no poll")
+        part = self.build(".poll = local_poll,", ".poll = local_poll, .region_close = free,")
+        self.assert_refused(self.check(part), "has no region_open")
         self.assert_refused(self.check(self.tree / "lib/libmpi_abi.so.1"),
                             "does not export sluice_transport_plugin")
 
