@@ -2,6 +2,7 @@ sluice_mpi_test(model 1 3)
 sluice_mpi_test(contention 4)
 sluice_mpi_test(passive 2)
 sluice_mpi_test(errors 2)
+sluice_mpi_test(corners 2)
 sluice_mpi_test(objects 3)
 sluice_mpi_test(large 2)
 sluice_not_under_sanitizers(large.2) # the shadow of its vector would be real memory
