@@ -8,10 +8,11 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from jobs import MPIRUN, PROGRAMS, run
+from jobs import MPIRUN, PREFIX, PROGRAMS, run
 
 UNSHARE = ["unshare", "--user", "--map-root-user", "--net", "--mount"]
 SSH = Path(__file__).resolve().parent.parent / "simulated-ssh"
+RELAY = Path(__file__).resolve().with_name("relay.py")
 PRELUDE = """
 PATH=$PATH:/usr/sbin:/sbin
 mount -t tmpfs tmpfs /run
@@ -24,6 +25,11 @@ wire() {
     address h0 $1 $2; address h1 $1 $3
     ip -n h0 link set $1 up; ip -n h1 link set $1 up; is_up h0 $1; is_up h1 $1
 }
+relayed_end() {
+    ip link add $2-$1 type veth peer name $2 netns $1; address $1 $2 $3
+    ip link set $2-$1 up; ip -n $1 link set $2 up; is_up $1 $2
+}
+relayed_wire() { relayed_end h0 $1 $2; relayed_end h1 $1 $3; }
 stub() {
     ip -n $1 link add $2 type veth peer name far-$2; address $1 $2 $3
     ip -n $1 link set far-$2 up; ip -n $1 link set $2 up; is_up $1 $2
@@ -49,14 +55,27 @@ def inside(network, *command):
     return run(*UNSHARE, "sh", "-ec", f'{PRELUDE}{network}\nexec "$@"', "sh", *command)
 
 
+def across(*command, **parameters):
+    return (MPIRUN, "--mca", "plm_rsh_agent", SSH, "-H", "h0,h1", *flags_for(parameters),
+            "sh", "-c", ENTER, "sh", *command)
+
+
 def two_hosts(network, *arguments, **parameters):
-    return inside(network, MPIRUN, "--mca", "plm_rsh_agent", SSH, "-H", "h0,h1",
-                  *flags_for(parameters), "sh", "-c", ENTER, "sh", PROGRAMS / "talk", *arguments)
+    return inside(network, *across(PROGRAMS / "talk", *arguments, **parameters))
+
+
+def relayed(wires, *command, delay, jitter=0, loss=0):
+    return inside(wires.replace("wire", "relayed_wire"), sys.executable, RELAY, delay, jitter, loss,
+                  *across(*command))
 
 
 def one_host(network, **parameters):
     return inside(network, MPIRUN, "-n", 2, "--mca", "btl", "self,tcp", *flags_for(parameters),
                   PROGRAMS / "talk")
+
+
+needs_packet_sockets = unittest.skipUnless(Path("/proc/net/packet").exists(),
+                                           "this kernel has no packet sockets")
 
 
 class Networks(unittest.TestCase):
@@ -105,6 +124,22 @@ class Networks(unittest.TestCase):
         for choice in ({"if_include": "eth1"}, {"if_include": "203.0.113.0/24"},
                        {"if_exclude": "lo,eth0"}, {"if_exclude": "198.51.0.0/16"}):
             self.assert_peers(two_hosts(FIRST + SECOND, **choice), "203.0.113.1", "203.0.113.2")
+
+    @needs_packet_sockets
+    def test_slow_networks(self):
+        """No answer comes before the next address is tried, so both ranks call on both networks."""
+        job = relayed(FIRST + SECOND, PROGRAMS / "talk", delay=0.06)
+        peers = {host for host, _ in self.sockets(job, "peer")}
+        self.assertTrue(any({f"{net}.1", f"{net}.2"} <= peers
+                            for net in ("198.51.100", "203.0.113")), job.stdout)
+
+    @needs_packet_sockets
+    def test_lost_and_reordered_packets(self):
+        job = relayed(FIRST, PREFIX / "bin" / "sluice_conformance", "order", "truncation",
+                      "last-words", delay=0.001, jitter=0.001, loss=50)
+        self.assertEqual(job.returncode, 0, job.stderr)
+        self.assertIn("the transport conforms", job.stdout)
+        self.assertRegex(job.stdout, r"relay: [1-9]\d* lost, [1-9]\d* overtaken")
 
     def test_faults_and_what_is_not_one(self):
         """These take seconds of waiting each, so they wait together."""
