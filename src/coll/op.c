@@ -197,8 +197,6 @@ void op_accumulate(const struct op *op, const struct buffer *target, int64_t off
 int op_reduce_local(const void *in, void *inout, int64_t count, struct datatype *type,
                     const struct op *op) {
     TRY(op_check(op, type));
-    if (in == MPI_IN_PLACE || inout == MPI_IN_PLACE)
-        return error_raise(MPI_ERR_BUFFER, "MPI_IN_PLACE has no meaning here; give two buffers");
     if (in == inout && count > 0 && type->size > 0)
         return error_raise(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same; give two buffers");
     op_apply(op, in, inout, inout, count, type);

@@ -67,7 +67,23 @@ static void test_bad_constructors(void) {
         MPI_ERR_ARG);
 }
 
-static void test_bad_packing(void) {
+/* Of one dimension with four ints, on two processes. */
+static int try_darray(int rank, int distribution, int ranks) {
+    MPI_Datatype type;
+    return MPI_Type_create_darray(2, rank, 1, (int[]){4}, &distribution,
+                                  (int[]){MPI_DISTRIBUTE_DFLT_DARG}, &ranks, MPI_ORDER_C, MPI_INT,
+                                  &type);
+}
+
+static void test_bad_distributions(void) {
+    EXPECT_ERROR(try_darray(2, MPI_DISTRIBUTE_BLOCK, 2), MPI_ERR_ARG);
+    EXPECT_ERROR(try_darray(0, MPI_DISTRIBUTE_BLOCK, 0), MPI_ERR_ARG);
+    EXPECT_ERROR(try_darray(0, MPI_DISTRIBUTE_NONE, 2), MPI_ERR_ARG);
+    EXPECT_ERROR(try_darray(0, -7, 2), MPI_ERR_ARG);
+}
+
+/* Packing may fill its buffer to the last byte, and no further. */
+static void test_packing(void) {
     int values[2] = {1, 2}, position = 1;
     char packed[8] = "";
     EXPECT_ERROR(MPI_Pack(values, 2, MPI_INT, packed, 8, &position, MPI_COMM_SELF),
@@ -75,6 +91,14 @@ static void test_bad_packing(void) {
     EXPECT_ERROR(MPI_Unpack(packed, 8, &position, values, 2, MPI_INT, MPI_COMM_SELF),
                  MPI_ERR_TRUNCATE);
     EXPECT(position == 1 && packed[1] == 0 && values[0] == 1);
+    int back[2] = {0};
+    position = 0;
+    for (int i = 0; i < 2; i++)
+        MPI_Pack(values + i, 1, MPI_INT, packed, 8, &position, MPI_COMM_SELF);
+    position = 0;
+    for (int i = 1; i >= 0; i--)
+        MPI_Unpack(packed, 8, &position, back + i, 1, MPI_INT, MPI_COMM_SELF);
+    EXPECT(position == 8 && back[0] == 2 && back[1] == 1);
     position = -1;
     EXPECT_ERROR(MPI_Pack(values, 1, MPI_INT, packed, 8, &position, MPI_COMM_SELF), MPI_ERR_ARG);
 }
@@ -85,6 +109,7 @@ int main(void) {
     test_huge();
     test_deep();
     test_bad_constructors();
-    test_bad_packing();
+    test_bad_distributions();
+    test_packing();
     return test_end();
 }

@@ -93,6 +93,19 @@ static void test_floats_and_pairs(void) {
     LOCATE(double, double, MPI_2DOUBLE_PRECISION);
 }
 
+/* In binary16, 1.5 and 2 give 3.5, 3, 1.5 and 2. */
+static void test_halves(void) {
+#ifdef __FLT16_MAX__
+    const MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX};
+    const uint16_t expected[] = {0x4300, 0x4200, 0x3e00, 0x4000};
+    for (int i = 0; i < 4; i++) {
+        uint16_t in = 0x3e00, inout = 0x4000;
+        MPI_Reduce_local(&in, &inout, 1, MPI_REAL2, ops[i]);
+        EXPECT_EQUAL(inout, expected[i]);
+    }
+#endif
+}
+
 static void test_derived_type(void) {
     enum { PAIRS = 3000 };
     static struct {
@@ -134,7 +147,16 @@ static void test_refusals(void) {
     EXPECT_ERROR(MPI_Reduce_local(in, inout, 1, MPI_2INT, MPI_SUM), MPI_ERR_OP);
     EXPECT_ERROR(MPI_Reduce_local(in, inout, 1, MPI_INT, MPI_REPLACE), MPI_ERR_OP);
     EXPECT_ERROR(MPI_Reduce_local(in, in, 1, MPI_INT, MPI_SUM), MPI_ERR_BUFFER);
+    EXPECT_ERROR(MPI_Reduce_local(MPI_IN_PLACE, inout, 1, MPI_INT, MPI_SUM), MPI_ERR_BUFFER);
+    EXPECT_ERROR(MPI_Reduce_local(in, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM), MPI_ERR_BUFFER);
     EXPECT_ERROR(MPI_Op_free(&sum), MPI_ERR_OP);
+
+    MPI_Datatype mixed;
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 8},
+                           (MPI_Datatype[]){MPI_DOUBLE, MPI_INT}, &mixed);
+    MPI_Type_commit(&mixed);
+    EXPECT_ERROR(MPI_Reduce_local(in, inout, 1, mixed, MPI_SUM), MPI_ERR_OP);
+    MPI_Type_free(&mixed);
 }
 
 int main(void) {
@@ -143,6 +165,7 @@ int main(void) {
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     test_integers();
     test_floats_and_pairs();
+    test_halves();
     test_derived_type();
     test_user_operation();
     test_refusals();
