@@ -1,5 +1,6 @@
+#include "coll/placement.h"
+
 #include "boot/peer.h"
-#include "coll/hosts.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 #include "io/hints.h"
 
 #include "base/parameters.h"
-#include "boot/peer.h"
 #include "coll/coll.h"
+#include "coll/placement.h"
 #include "comm/comm.h"
 #include "io/agreement.h"
 
@@ -13,38 +13,20 @@ enum { SMALLEST_BUFFER = 64, LARGEST_BUFFER = 1 << 30, AGGREGATORS_ON_A_HOST = 4
 
 static const char CHOICES[][10] = {"automatic", "enable", "disable"};
 
-struct member {
-    uint64_t key;
-    int rank;
-};
-
-static int by_key_and_rank(const void *left, const void *right) {
-    const struct member *a = left, *b = right;
-    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
-}
-
 /* Each host's first rank, then each host's second, so that any number spreads over the hosts. */
 static int order_aggregators(struct file *file) {
     const struct group *group = file_team(file)->group;
-    struct member *members = calloc(group->size, sizeof *members);
-    file->aggregators = calloc(group->size, sizeof *file->aggregators);
-    if (!members || !file->aggregators) {
-        free(members);
-        return error_no_memory("a file");
+    int *next = file->aggregators = calloc(group->size, sizeof *file->aggregators);
+    struct placement *placement = next ? placement_find(group) : NULL;
+    if (!placement) return error_no_memory("a file");
+    file->host_count = placement->host_count;
+    for (int place = 0; place < placement->most_on_a_host; place++) {
+        for (int host = 0; host < placement->host_count; host++) {
+            int at = placement->starts[host] + place;
+            if (at < placement->starts[host + 1]) *next++ = placement->order[at];
+        }
     }
-    for (int rank = 0; rank < group->size; rank++)
-        members[rank] = (struct member){peer_host(group->peers[rank]), rank};
-    qsort(members, group->size, sizeof *members, by_key_and_rank);
-    uint64_t host = 0;
-    for (int i = 0, first = 0; i < group->size; i++) {
-        if (members[i].key != host) first = i;
-        file->host_count += first == i;
-        host = members[i].key;
-        members[i].key = i - first;
-    }
-    qsort(members, group->size, sizeof *members, by_key_and_rank);
-    for (int i = 0; i < group->size; i++) file->aggregators[i] = members[i].rank;
-    free(members);
+    free(placement);
     return MPI_SUCCESS;
 }
 
