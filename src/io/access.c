@@ -168,7 +168,7 @@ int file_access_end(struct file *file, int manner, struct status *status) {
     return MPI_SUCCESS;
 }
 
-static int find_target(const struct file *file, int64_t current, int64_t offset, int whence,
+static int find_target(struct file *file, int64_t current, int64_t offset, int whence,
                        int64_t *position) {
     int64_t origin = whence == MPI_SEEK_CUR ? current : 0;
     if (whence == MPI_SEEK_END)

@@ -78,7 +78,7 @@ static int open_here(struct file *file, const struct info *info) {
     if (is_first(file) && mode & MPI_MODE_CREATE)
         flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
     TRY(storage_open(file, flags, hints_permissions(info)));
-    if (mode & MPI_MODE_APPEND) TRY(file_get_size(file, &file->position));
+    if (mode & MPI_MODE_APPEND) TRY(storage_size(file, &file->position));
     if (!is_first(file) || !(mode & MPI_MODE_DELETE_ON_CLOSE)) return MPI_SUCCESS;
     /* The program may change its directory before it closes the file. */
     const char *path = storage_path(file->name);
@@ -175,6 +175,14 @@ int file_set_size(struct file *file, int64_t size) {
 
 int file_preallocate(struct file *file, int64_t size) {
     return change_size(file, size, storage_reserve);
+}
+
+/* The standard counts this as a read of the whole file, so in atomic mode it takes its turn. */
+int file_get_size(struct file *file, int64_t *size) {
+    if (!file->atomic) return storage_size(file, size);
+    TRY(arbiter_lock(file));
+    int error = storage_size(file, size), unlock_error = arbiter_unlock(file);
+    return error ? error : unlock_error;
 }
 
 int file_sync(struct file *file) {

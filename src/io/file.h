@@ -55,7 +55,7 @@ int file_close(struct file **handle);
 int file_delete(const char *name);
 int file_set_size(struct file *file, int64_t size);
 int file_preallocate(struct file *file, int64_t size);
-int file_get_size(const struct file *file, int64_t *size);
+int file_get_size(struct file *file, int64_t *size);
 int file_sync(struct file *file);
 int file_set_atomicity(struct file *file, bool atomic);
 int file_set_info(struct file *file, const struct info *info);

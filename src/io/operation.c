@@ -178,7 +178,7 @@ static int summarize(struct access *access, struct summary *summary) {
     struct stretch *stretch = &access->stretch;
     if (!access->writing && stretch->ascending && stretch->begin < stretch->end) {
         int64_t file_size;
-        TRY(file_get_size(access->file, &file_size));
+        TRY(storage_size(access->file, &file_size));
         stretch->end = stretch_find(stretch, file_size);
     }
     summary->size = stretch->end - stretch->begin;

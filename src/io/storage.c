@@ -83,7 +83,7 @@ int file_delete(const char *name) {
 }
 
 /* Seeking, unlike fstat, also knows the size of a block device. */
-int file_get_size(const struct file *file, int64_t *size) {
+int storage_size(const struct file *file, int64_t *size) {
     *size = UNLOCKED(lseek(file->fd, 0, SEEK_END));
     return *size < 0 ? storage_error("find the size of", file->name) : MPI_SUCCESS;
 }
@@ -92,9 +92,20 @@ int storage_resize(const struct file *file, int64_t size) {
     return UNLOCKED(ftruncate(file->fd, size)) ? storage_error("resize", file->name) : MPI_SUCCESS;
 }
 
+static bool reserve_range(const struct file *file, int64_t begin, int64_t end) {
+    return begin >= end ||
+           UNLOCKED((errno = posix_fallocate(file->fd, begin, end - begin)) ? -1 : 0) == 0;
+}
+
 int storage_reserve(const struct file *file, int64_t size) {
-    if (size == 0 || UNLOCKED((errno = posix_fallocate(file->fd, 0, size)) ? -1 : 0) == 0)
-        return MPI_SUCCESS;
+    if (reserve_range(file, 0, size)) return MPI_SUCCESS;
+    /* Where the file system cannot reserve, the C library writes to each block, and first reads
+     * those that exist. It cannot read a write-only file, whose holes therefore stay. */
+    if (errno == EBADF) {
+        int64_t old_size;
+        TRY(storage_size(file, &old_size));
+        if (reserve_range(file, old_size, size)) return MPI_SUCCESS;
+    }
     return storage_error("reserve space for", file->name);
 }
 

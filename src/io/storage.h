@@ -12,6 +12,7 @@ const char *storage_path(const char *name);
 
 int storage_open(struct file *file, int flags, int permissions);
 int storage_close(struct file *file);
+int storage_size(const struct file *file, int64_t *size);
 int storage_resize(const struct file *file, int64_t size);
 int storage_reserve(const struct file *file, int64_t size);
 int storage_sync(const struct file *file);

@@ -103,7 +103,7 @@ int64_t stretch_find(const struct stretch *stretch, int64_t address) {
     return low;
 }
 
-int view_end(const struct file *file, int64_t *position) {
+int view_end(struct file *file, int64_t *position) {
     const struct view *view = &file->view;
     const struct datatype *tile = view->tile;
     int64_t size;

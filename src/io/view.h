@@ -20,7 +20,7 @@ void view_release(struct view *view);
 int view_position(const struct view *view, int64_t offset, int64_t *position);
 int view_stretch(const struct view *view, int64_t position, int64_t size, struct stretch *stretch);
 /* The position of the first etype that starts at or past the end of the file. */
-int view_end(const struct file *file, int64_t *position);
+int view_end(struct file *file, int64_t *position);
 
 /* Where a position of the stretch lies in the file. */
 int64_t stretch_address(const struct stretch *stretch, int64_t position);

@@ -19,6 +19,8 @@ static void test_opening(void) {
                  MPI_ERR_FILE_EXISTS);
     EXPECT_ERROR(try_open(path, MPI_MODE_CREATE), MPI_ERR_AMODE);
     EXPECT_ERROR(try_open(path, MPI_MODE_RDONLY | MPI_MODE_CREATE), MPI_ERR_AMODE);
+    EXPECT_ERROR(try_open(path, MPI_MODE_RDWR | MPI_MODE_SEQUENTIAL), MPI_ERR_AMODE);
+    EXPECT_ERROR(try_open(path, MPI_MODE_RDWR | MPI_MODE_NOCHECK), MPI_ERR_AMODE);
     EXPECT_ERROR(try_open(path, world_rank ? MPI_MODE_RDONLY : MPI_MODE_RDWR), MPI_ERR_NOT_SAME);
     EXPECT_ERROR(MPI_File_delete("absent", MPI_INFO_NULL), MPI_ERR_NO_SUCH_FILE);
     MPI_File_close(&file);
@@ -78,10 +80,14 @@ static void test_arguments(void) {
                  MPI_ERR_TYPE);
     EXPECT_ERROR(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "xdr", MPI_INFO_NULL),
                  MPI_ERR_UNSUPPORTED_DATAREP);
+    EXPECT_ERROR(MPI_File_set_view(file, MPI_DISPLACEMENT_CURRENT, MPI_INT, MPI_INT, "native",
+                                   MPI_INFO_NULL),
+                 MPI_ERR_ARG);
     EXPECT_ERROR(MPI_File_set_size(file, world_rank), MPI_ERR_NOT_SAME);
     EXPECT_ERROR(MPI_File_set_atomicity(file, world_rank), MPI_ERR_NOT_SAME);
     view_every(file, 0, 4);
     EXPECT_ERROR(MPI_File_write(file, &value, 1, MPI_SHORT, &status), MPI_ERR_TYPE);
+    EXPECT_ERROR(MPI_File_seek(file, 0, -1), MPI_ERR_ARG);
     EXPECT_ERROR(MPI_File_seek(file, -1, MPI_SEEK_CUR), MPI_ERR_ARG);
     EXPECT_ERROR(MPI_File_read_at(file, INT64_MAX / 8, &value, 1, MPI_INT, &status), MPI_ERR_ARG);
     EXPECT_ERROR(MPI_File_write_at_all(file, 1 - world_rank, &value, 1, MPI_INT, &status),

@@ -23,6 +23,20 @@ static void test_external32(void) {
     MPI_File_close(&file);
 }
 
+/* Elements shrink and lose their padding, while displacements in bytes stay. */
+static void test_extent_of_a_struct(void) {
+    MPI_File file = open_scratch();
+    MPI_Datatype record;
+    MPI_Aint extent;
+    MPI_Type_create_struct(3, (int[]){1, 1, 2}, (MPI_Aint[]){0, 8, 16},
+                           (MPI_Datatype[]){MPI_LONG, MPI_LONG, MPI_SHORT_INT}, &record);
+    MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, "external32", MPI_INFO_NULL);
+    MPI_File_get_type_extent(file, record, &extent);
+    EXPECT_EQUAL(extent, 16 + 2 * 6);
+    MPI_Type_free(&record);
+    MPI_File_close(&file);
+}
+
 /* An int is stored as one decimal digit. */
 static int digit_extent(MPI_Datatype type, MPI_Aint *extent, void *state) {
     EXPECT(state == path);
@@ -76,6 +90,7 @@ static void test_user_representation(void) {
 int main(void) {
     files_begin();
     test_external32();
+    test_extent_of_a_struct();
     test_user_representation();
     return test_end();
 }

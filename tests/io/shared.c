@@ -107,6 +107,29 @@ static void test_atomic_mode(void) {
     MPI_File_close(&file);
 }
 
+/* Asking for the size is a read of the whole file, so it never sees half a write either. */
+static void test_atomic_size(void) {
+    enum { COUNT = 4000 };
+    static int values[COUNT];
+    MPI_Offset size = 0, full = (2 * COUNT - 1) * (MPI_Offset)sizeof(int);
+    MPI_File file = open_scratch();
+    view_every(file, 0, 2);
+    MPI_File_set_atomicity(file, 1);
+    if (world_rank == 0)
+        MPI_File_write(file, values, COUNT, MPI_INT, MPI_STATUS_IGNORE);
+    else
+        await_file_size(1);
+    if (world_rank % 2) {
+        MPI_File_get_size(file, &size);
+        EXPECT_EQUAL(size, full);
+    } else {
+        MPI_File_seek(file, 0, MPI_SEEK_END);
+        MPI_File_get_position(file, &size);
+        EXPECT_EQUAL(size, COUNT);
+    }
+    MPI_File_close(&file);
+}
+
 int main(void) {
     files_begin();
     test_shared_pointer(0);
@@ -114,5 +137,6 @@ int main(void) {
     test_ordered();
     test_sequential();
     test_atomic_mode();
+    test_atomic_size();
     return test_end();
 }

@@ -39,6 +39,10 @@ static void test_open(void) {
     expect_hint(file, "cb_buffer_size", "8192");
     set_hint(file, "cb_nodes", "1");
     expect_hint(file, "cb_nodes", "1");
+    set_hint(file, "collective_buffering", "false");
+    expect_hint(file, "romio_cb_write", "disable");
+    set_hint(file, "collective_buffering", "true");
+    expect_hint(file, "romio_cb_write", "automatic");
     MPI_File_get_amode(file, &value);
     EXPECT_EQUAL(value, mode);
     MPI_File_get_group(file, &group);
