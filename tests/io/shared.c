@@ -51,6 +51,28 @@ static void test_shared_pointer(int atomic) {
     free(seen);
 }
 
+/* With little memory for early messages, rank 0's answers run out of credit. */
+static void test_behind_early_messages(void) {
+    enum { MESSAGES = 300 };
+    const char *text = "abcdefghijklmnopqrstuvwxyz";
+    MPI_Request requests[MESSAGES];
+    MPI_File file = open_scratch();
+    int last = world_size - 1;
+    for (int i = 0; i < MESSAGES; i++)
+        MPI_Isend(NULL, 0, MPI_INT, world_rank == 0 ? last : MPI_PROC_NULL, 0, MPI_COMM_WORLD,
+                  &requests[i]);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (world_rank == last) {
+        for (const char *letter = text; *letter; letter++)
+            MPI_File_write_shared(file, letter, 1, MPI_CHAR, MPI_STATUS_IGNORE);
+        for (int i = 0; i < MESSAGES; i++)
+            MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+    MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
+    expect_file(text, strlen(text));
+    MPI_File_close(&file);
+}
+
 static void test_ordered(void) {
     char expected[64] = "", own[16], back[16];
     MPI_File file = open_scratch();
@@ -134,6 +156,7 @@ int main(void) {
     files_begin();
     test_shared_pointer(0);
     test_shared_pointer(1);
+    test_behind_early_messages();
     test_ordered();
     test_sequential();
     test_atomic_mode();
