@@ -2,6 +2,7 @@
 
 TEST_ROUNDS sets the number of jobs, and TEST_SEED the choices."""
 
+import contextlib
 import os
 import random
 import signal
@@ -16,8 +17,13 @@ LAYOUTS = [
     [*SIMULATED, "--mca", "routed_radix", 1, "-H", "a,b,c"],
 ]
 CAUSES = {"actor": r"host \S+ was killed by signal 9", "mpirun": "(lost|start on) host [abc]: "}
-# Those who see only a closed link speak after a second, which on a busy machine may be first.
-SYMPTOMS = r"link to rank \d failed|rank \d .* left MPI"
+
+
+def reap_orphans():
+    """This process inherits them, and each zombie would slow every later search for a victim."""
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 class RandomKills(JobTest):
@@ -34,8 +40,9 @@ class RandomKills(JobTest):
         self.assertNotEqual(job.returncode, 0)
         if victim != job.pid:
             self.assertGreater(job.returncode, 0, errors)
-            self.assertRegex(errors, f"{CAUSES[kind]}|{SYMPTOMS}")
+            self.assertRegex(errors, CAUSES[kind])
         self.assert_nothing_left()
+        reap_orphans()
 
     def test_nothing_is_left(self):
         chance = random.Random(os.environ.get("TEST_SEED", "1"))
