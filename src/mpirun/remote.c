@@ -28,6 +28,10 @@ static bool uses_srun(void) {
 }
 
 static void add_srun(const char *host, const char *agent, struct strings *command) {
+    /* These would label or redirect the streams that carry the agent's link. */
+    static const char *const stream_settings[] = {"SLURM_LABELIO", "SLURM_STDINMODE",
+                                                  "SLURM_STDOUTMODE", "SLURM_STDERRMODE"};
+    for (size_t i = 0; i < LENGTH_OF(stream_settings); i++) unsetenv(stream_settings[i]);
     /* The step takes the whole of the job's share of the node, beside any other step. */
     strings_add_words(command,
                       "srun --nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole "

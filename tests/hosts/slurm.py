@@ -71,6 +71,10 @@ class Slurm(JobTest):
         self.assert_runs("salloc", *TWO_BY_TWO, jobs.MPIRUN)
         self.assert_runs("salloc", *TWO_BY_TWO, jobs.MPIRUN, "--mca", "routed_radix", 1)
 
+    def test_settings_for_the_streams_of_srun_do_not_reach_agents(self):
+        self.assert_runs("salloc", *TWO_BY_TWO, "env", "SLURM_LABELIO=1", "SLURM_STDINMODE=none",
+                         "SLURM_STDOUTMODE=none", jobs.MPIRUN)
+
     def test_mpirun_in_a_batch_script(self):
         script = f"'{jobs.MPIRUN}' '{ACTOR}' sum"
         jobs.run("sbatch", *TWO_BY_TWO, "--output=out", "--wrap", script, cwd=self.folder)
