@@ -169,8 +169,8 @@ static void check_addresses(struct finding *finding) {
 }
 
 static void check_libraries(struct finding *finding) {
-    static const char *const names[] = {"libibverbs.so.1", "libfabric.so.1", "libpmix.so.2",
-                                        "libdw.so.1"};
+    const char *const names[] = {"libibverbs.so.1", "libfabric.so.1", parameters.pmix_library,
+                                 "libdw.so.1"};
     for (size_t i = 0; i < LENGTH_OF(names); i++)
         if (has_library(names[i])) add(finding, "%s", names[i]);
     if (!*finding->found) add(finding, "none of the optional ones");
@@ -184,7 +184,7 @@ static void check_launchers(struct finding *finding) {
     bool has_ssh = has_command("ssh"), has_srun = has_command("srun");
     if (has_ssh) add(finding, "ssh");
     if (has_srun) add(finding, "srun");
-    if (has_srun && !has_library("libpmix.so.2"))
+    if (has_srun && !has_library(parameters.pmix_library))
         advise(finding, "srun --mpi=pmix cannot start a job",
                "install libpmix2, or use --mpi=pmi2");
     if (has_ssh || has_srun) return;
