@@ -19,7 +19,7 @@
 #include <sys/un.h>
 
 /* Both ends must have the same. Raise the last number when a message changes. */
-#define PROTOCOL_VERSION SLUICE_VERSION "-1"
+#define PROTOCOL_VERSION SLUICE_VERSION "-2"
 
 /* Holds "job rank descriptor token door". */
 #define LAUNCHER_VARIABLE "SLUICE_LAUNCHER"

@@ -91,13 +91,21 @@ static bool refuse(const struct share *share, int status, char *reason) {
     return false;
 }
 
-static bool refuse_program(const struct share *share, const struct app *app, int error) {
+static const char *program_fault(const char *name, int error, bool was_found) {
+    if (error == ENOENT && was_found)
+        return "its interpreter is missing; in a script, check the #! line, also for a CR at its "
+               "end";
+    if (error == ENOENT && !strchr(name, '/'))
+        return "it is neither on PATH nor in the working directory";
+    return errno_text(error);
+}
+
+static bool refuse_program(const struct share *share, const struct app *app, int error,
+                           bool was_found) {
     const char *name = app->arguments.items[0];
     return refuse(share, error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN,
                   text_format("cannot run %s on host %s: %s", name, this_host_name,
-                              error == ENOENT && !strchr(name, '/')
-                                  ? "it is neither on PATH nor in the working directory"
-                                  : errno_text(error)));
+                              program_fault(name, error, was_found)));
 }
 
 static bool find_program(const struct share *share, const struct app *app, char **program) {
@@ -111,7 +119,7 @@ static bool find_program(const struct share *share, const struct app *app, char 
     const char *name = app->arguments.items[0];
     *program = program_find(name, app_variable(app, "PATH"), app->directory);
     if (!*program && errno == ENOENT) *program = program_find(name, "", share->job->origin);
-    if (!*program) return refuse_program(share, app, errno);
+    if (!*program) return refuse_program(share, app, errno, false);
     const char *linked = linked_mpi(*program);
     return !linked ||
            refuse(share, STATUS_CANNOT_RUN,
@@ -139,7 +147,7 @@ static bool start_ranks(struct share *share, char **programs) {
     }
     for (struct rank *rank = share->ranks; rank < end; rank++) {
         int app = job_app_of(job, rank->number), error = rank_start(rank, programs[app]);
-        if (error) return refuse_program(share, &job->apps[app], error);
+        if (error) return refuse_program(share, &job->apps[app], error, true);
     }
     return true;
 }

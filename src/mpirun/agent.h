@@ -1,9 +1,9 @@
 /* An agent: it starts the ranks of its host, speaks for them, and ends them. */
 #pragma once
 
+#include "mpirun/binding.h"
 #include "mpirun/job.h"
 #include "mpirun/process.h"
-#include "mpirun/topology.h"
 #include "mpirun/tree.h"
 
 enum rank_state { RANK_IS_NEW, RANK_IS_IN_MPI, RANK_HAS_FINALIZED, RANK_HAS_ABORTED };

@@ -5,7 +5,7 @@ _sluice_mpirun() {
     local word=${COMP_WORDS[COMP_CWORD]} mpirun=${COMP_WORDS[0]} choices=
     local flag=${COMP_WORDS[COMP_CWORD - 1]/#--/-}
     case $flag in
-    -map-by) choices="slot node core hwthread socket numa l3cache ppr" ;;
+    -map-by) choices="slot node core hwthread socket numa l3cache ppr seq" ;;
     -rank-by) choices="slot node core socket numa" ;;
     -bind-to) choices="core hwthread socket numa l3cache none" ;;
     -x) choices=$(compgen -e) ;;

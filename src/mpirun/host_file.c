@@ -6,13 +6,10 @@
  *   node3 */
 #include "base/words.h"
 #include "mpirun/hosts.h"
+#include "mpirun/lines.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { LINE_LIMIT = 4096, LINE_COUNT_LIMIT = RANK_LIMIT };
 
 static char *read_count(const char *what, const char *text, int *count) {
     if (text && text_to_number(text, 1, RANK_LIMIT, count)) return NULL;
@@ -82,45 +79,13 @@ char *host_entry_read(struct pool *pool, const char *entry) {
     return error;
 }
 
-/* A line ends with LF, CRLF or CR. Returns its length, which is LINE_LIMIT if it has that many
- * bytes or more, or -1 at the end of the file. */
-static int read_line(FILE *file, char line[LINE_LIMIT + 1]) {
-    int length = 0, c = EOF;
-    while (length < LINE_LIMIT && (c = getc(file)) != EOF && c != '\n' && c != '\r')
-        line[length++] = (char)c;
-    if (c == '\r' && (c = getc(file)) != '\n') ungetc(c, file);
-    line[length] = '\0';
-    return length == 0 && c == EOF ? -1 : length;
-}
-
-static char *read_lines(struct pool *pool, FILE *file, int *number) {
-    char line[LINE_LIMIT + 1];
-    for (int length; ++*number, (length = read_line(file, line)) >= 0;) {
-        if (strlen(line) < (size_t)length)
-            return text_copy("it is not plain text; save it as UTF-8");
-        if (length == LINE_LIMIT || *number > LINE_COUNT_LIMIT)
-            return text_format("the limit is %d lines of %d bytes", LINE_COUNT_LIMIT,
-                               LINE_LIMIT - 1);
-        line[strcspn(line, "#")] = '\0';
-        char *error = host_entry_read(pool, text_after_mark(line));
-        if (error) return error;
-    }
-    return NULL;
+static char *take_line(void *pool, const char *line) {
+    return host_entry_read(pool, line);
 }
 
 char *host_file_read(struct pool *pool, const char *path) {
-    FILE *file = fopen(path, "re");
-    int line = 0;
-    char *cause = file ? read_lines(pool, file, &line) : NULL, *error = NULL;
-    if (!file || ferror(file))
-        error = text_format("cannot read the host file %s: %s", path, strerror(errno));
-    else if (cause)
-        error = text_format("%s, line %d: %s", path, line, cause);
-    else if (pool->count == 0)
-        error = text_format("the host file %s names no host", path);
-    free(cause);
-    if (file) fclose(file);
-    return error;
+    char *error = lines_read("host file", path, SHORT_LINES, take_line, pool);
+    return error || pool->count ? error : text_format("the host file %s names no host", path);
 }
 
 static bool expand_name(struct strings *names, const char *prefix, const char *pattern);

@@ -16,7 +16,7 @@ int host_count;
 static struct map numbers;
 
 static int host_add(const char *name, enum host_state state) {
-    hosts = resize(hosts, host_count + 1, sizeof *hosts);
+    hosts = grow(hosts, host_count, sizeof *hosts);
     hosts[host_count] = (struct host){.name = text_copy(name), .state = state};
     return host_count++;
 }
@@ -83,6 +83,8 @@ char *pool_add(struct pool *pool, const char *name, int slots, int max_slots) {
     if (!is_host_name(name)) return text_format("\"%.80s\" is not a host name", name);
     if (host_count == HOST_LIMIT) return text_format("the limit is %d hosts", HOST_LIMIT - 1);
     int host = host_find_or_add(name), index = hosts[host].offer;
+    pool->sequence = grow(pool->sequence, pool->sequence_length, sizeof *pool->sequence);
+    pool->sequence[pool->sequence_length++] = host;
     if (index < pool->count && pool->offers[index].host == host) {
         struct offer *offer = &pool->offers[index];
         offer->slots = (int)min64(max64(offer->slots, 1) + max64(slots, 1), RANK_LIMIT);
@@ -92,9 +94,15 @@ char *pool_add(struct pool *pool, const char *name, int slots, int max_slots) {
         return NULL;
     }
     hosts[host].offer = pool->count;
-    pool->offers = resize(pool->offers, pool->count + 1, sizeof *pool->offers);
+    pool->offers = grow(pool->offers, pool->count, sizeof *pool->offers);
     pool->offers[pool->count++] = (struct offer){host, slots, max_slots};
     return NULL;
+}
+
+void pool_free(struct pool *pool) {
+    free(pool->offers);
+    free(pool->sequence);
+    *pool = (struct pool){0};
 }
 
 static char *list_read(struct pool *pool, const char *list) {
@@ -109,16 +117,20 @@ static char *list_read(struct pool *pool, const char *list) {
     return error;
 }
 
-/* `chosen` replaces `pool`, and a bare name in it keeps the slots that it had there. */
-static void pool_narrow(struct pool *pool, struct pool chosen, int bare_slots) {
-    for (int i = 0; i < chosen.count; i++) {
-        struct offer *offer = &chosen.offers[i];
-        const struct offer *known = pool_find(pool, offer->host);
+/* What `read` finds replaces `pool`, and a bare name in it keeps the slots that it had there. */
+static char *pool_narrow(struct pool *pool, char *(*read)(struct pool *, const char *),
+                         const char *text, int bare_slots) {
+    struct pool wider = *pool;
+    *pool = (struct pool){0};
+    char *error = read(pool, text);
+    for (int i = 0; i < pool->count; i++) {
+        struct offer *offer = &pool->offers[i];
+        const struct offer *known = pool_find(&wider, offer->host);
         if (!offer->slots) offer->slots = known ? known->slots : bare_slots;
         if (!offer->max_slots && known) offer->max_slots = known->max_slots;
     }
-    free(pool->offers);
-    *pool = chosen;
+    pool_free(&wider);
+    return error;
 }
 
 /* An mpirun that a rank starts stays on that rank's host. */
@@ -126,24 +138,12 @@ static char *allocation_read(struct pool *pool) {
     if (getenv(LAUNCHER_VARIABLE)) return NULL;
     if (getenv("SLURM_JOB_ID")) return slurm_allocation_read(pool);
     const char *path = getenv("PBS_NODEFILE");
-    if (!path || !*path) return NULL;
-    struct pool nodes = {0};
-    char *error = host_file_read(&nodes, path);
-    pool_narrow(pool, nodes, 1);
-    return error;
+    return path && *path ? pool_narrow(pool, host_file_read, path, 1) : NULL;
 }
 
 char *pool_read(struct pool *pool, const char *list, const char *file) {
     char *error = allocation_read(pool);
-    if (!error && file) {
-        struct pool chosen = {0};
-        error = host_file_read(&chosen, file);
-        pool_narrow(pool, chosen, 0);
-    }
-    if (!error && list) {
-        struct pool chosen = {0};
-        error = list_read(&chosen, list);
-        pool_narrow(pool, chosen, 1);
-    }
+    if (!error && file) error = pool_narrow(pool, host_file_read, file, 0);
+    if (!error && list) error = pool_narrow(pool, list_read, list, 1);
     return error || pool->count ? error : pool_add(pool, "localhost", 0, 0);
 }

@@ -33,11 +33,18 @@ struct offer {
 struct pool {
     struct offer *offers;
     int count;
+    int *sequence, sequence_length; /* the hosts as they were listed, with repeats */
 };
+
+void pool_free(struct pool *pool);
 
 /* The hosts of -H, or else of the host file, or else of the allocation, or else this one. Those
  * further down that list say how many slots a bare name has. Either text may be NULL. */
 char *pool_read(struct pool *pool, const char *list, const char *file);
+
+/* Replaces the pool, from which +nN picks a host, with one whose sequence is in the order of the
+ * ranks. `slots` gets a text for each rank, empty if it has none, or stays empty if none has. */
+char *rank_file_read(struct pool *pool, struct strings *slots, const char *path);
 
 /* For the readers of each form. A name that comes again adds its slots, and a bare one 1. */
 char *pool_add(struct pool *pool, const char *name, int slots, int max_slots);

@@ -14,7 +14,7 @@ struct job *job_create(void) {
 }
 
 struct app *job_add_app(struct job *job) {
-    job->apps = resize(job->apps, job->app_count + 1, sizeof *job->apps);
+    job->apps = grow(job->apps, job->app_count, sizeof *job->apps);
     job->apps[job->app_count] = (struct app){0};
     return &job->apps[job->app_count++];
 }
@@ -31,6 +31,8 @@ void job_free(struct job *job) {
     free(job->origin);
     free(job->cpu_list);
     free(job->parent_port);
+    strings_free(&job->slots);
+    free(job->rank_file);
     free(job->host_of);
     free(job);
 }
@@ -77,6 +79,7 @@ void job_put(struct buffer *payload, const struct job *job) {
         put_strings(payload, &app->environment);
     }
     for (int rank = 0; rank < job->size; rank++) put_number(payload, job->host_of[rank]);
+    if (job->slots.count) put_strings(payload, &job->slots);
 }
 
 static char *take_optional_text(struct reader *payload) {
@@ -115,5 +118,7 @@ struct job *job_take(struct reader payload) {
     job->host_of = allocate(job->size, sizeof *job->host_of);
     for (int rank = 0; rank < job->size; rank++)
         job->host_of[rank] = take_number(&payload, 0, HOST_LIMIT);
+    if (payload.size) take_strings(&payload, &job->slots);
+    if (job->slots.count && job->slots.count < job->size) die_garbled();
     return job;
 }

@@ -47,9 +47,14 @@ struct job {
     struct policy policy;
     char *origin;                 /* where it was asked for: the last place to look for a program */
     char *cpu_list, *parent_port; /* or NULL */
+    struct strings slots;         /* each rank's cores, in the words of a rank file; or empty */
     int input_rank;
     bool merges_errors; /* into standard output */
     bool is_adopted;    /* its one rank is the process that started `mpirun --serve` */
+
+    /* Only for the head, to map it: */
+    char *rank_file;    /* or NULL */
+    bool is_sequential; /* a rank for each line of that, or for each host as it was listed */
 
     /* From mapping */
     int size, universe_size;

@@ -1,12 +1,12 @@
 #include "mpirun/loop.h"
 
+#include "base/event.h"
 #include "mpirun/support.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 /* A closed source leaves NULL in its slot until the next turn begins. */
@@ -17,9 +17,7 @@ static int source_count;
 static struct list alarms = LIST_INITIALIZER(alarms);
 
 static int64_t now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+    return clock_ns() / 1000000;
 }
 
 void make_nonblocking(int fd) {

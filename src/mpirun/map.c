@@ -1,4 +1,5 @@
-/* First the ranks are counted out to the hosts, and then they are numbered. */
+/* First the ranks are counted out to the hosts, and then they are numbered. A sequential job only
+ * follows its list. */
 #include "mpirun/map.h"
 
 #include "base/resources.h"
@@ -15,6 +16,7 @@ struct bin {
 bool map_needs_shape(const struct job *job, const struct app *app, const struct pool *pool,
                      const struct offer *offer) {
     const struct policy *policy = &job->policy;
+    if (job->is_sequential) return false;
     if (pool->count == 1 && app->count && !policy->never_oversubscribe) return false;
     if (policy->ranks_per_object) return policy->map_by != LEVEL_NODE;
     return offer->slots == 0 || policy->cpus_per_rank > 1;
@@ -65,6 +67,11 @@ static int64_t deal(struct bin *bins, int bin_count, int64_t ranks, enum portion
     return ranks;
 }
 
+static void place_rank(struct job *job, int host) {
+    job->host_of[job->size++] = host;
+    hosts[host].ranks++;
+}
+
 static void number_ranks(struct job *job, int count, struct bin *bins, int bin_count) {
     const struct policy *policy = &job->policy;
     int order = policy->rank_by ? policy->rank_by : policy->map_by;
@@ -75,8 +82,7 @@ static void number_ranks(struct job *job, int count, struct bin *bins, int bin_c
     job->host_of = resize(job->host_of, end, sizeof *job->host_of);
     for (int i = 0; job->size < end; i = (i + 1) % bin_count) {
         for (int64_t n = min64(bins[i].count, portion_for(&bins[i], portion)); n > 0; n--) {
-            job->host_of[job->size++] = bins[i].host;
-            hosts[bins[i].host].ranks++;
+            place_rank(job, bins[i].host);
             bins[i].count--;
         }
     }
@@ -115,7 +121,7 @@ static int universe_size(const struct job *job, const struct pool *pool) {
     return (int)min64(max64(slots, job->size), RANK_LIMIT);
 }
 
-char *map_job(struct job *job, const struct pool *pools) {
+static char *map_by_slots(struct job *job, const struct pool *pools) {
     char *error = NULL;
     for (int i = 0; i < job->app_count && !error; i++) {
         const struct pool *pool = &pools[i];
@@ -125,6 +131,34 @@ char *map_job(struct job *job, const struct pool *pools) {
         error = fill_bins(job, &job->apps[i], bins, pool->count);
         free(bins);
     }
+    return error;
+}
+
+static bool is_same_sequence(const struct pool *a, const struct pool *b) {
+    return a->sequence_length == b->sequence_length &&
+           memcmp(a->sequence, b->sequence, a->sequence_length * sizeof *a->sequence) == 0;
+}
+
+/* A program with the same list as the one before it goes on where that one stopped. */
+static char *map_by_sequence(struct job *job, const struct pool *pools) {
+    for (int i = 0, next = 0; i < job->app_count; i++) {
+        struct app *app = &job->apps[i];
+        const struct pool *pool = job->rank_file ? pools : &pools[i];
+        if (pool > pools && !is_same_sequence(pool, pool - 1)) next = 0;
+        int left = (int)min64(pool->sequence_length - next, RANK_LIMIT - job->size);
+        if (!app->count) app->count = left;
+        if (left == 0 || app->count > left)
+            return text_format("%s has no place for rank %d; add to it, or lower -n",
+                               job->rank_file ? job->rank_file : "the list of hosts",
+                               job->size + left);
+        job->host_of = resize(job->host_of, job->size + app->count, sizeof *job->host_of);
+        for (int end = next + app->count; next < end; next++) place_rank(job, pool->sequence[next]);
+    }
+    return NULL;
+}
+
+char *map_job(struct job *job, const struct pool *pools) {
+    char *error = (job->is_sequential ? map_by_sequence : map_by_slots)(job, pools);
     job->universe_size = universe_size(job, pools);
     return error;
 }

@@ -2,13 +2,14 @@
  * a colon. A flag that is not about one program may stand before any of them. */
 #include "mpirun/options.h"
 
-#include "base/error.h"
 #include "base/parameters.h"
 #include "base/report.h"
 #include "base/words.h"
+#include "mpirun/lines.h"
 #include "mpirun/output.h"
 #include "mpirun/policy.h"
 #include "mpirun/profile/profile.h"
+#include "mpirun/settings.h"
 #include "mpirun/status.h"
 
 #include <errno.h>
@@ -16,18 +17,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 struct options options;
 
 static struct job *job;
-static struct app *app;              /* the one being read */
-static const char *flag;             /* as it was typed */
-static const char *ignored_flag;     /* the first */
-static const char *app_file;         /* named, and not read yet */
-static struct strings settings;      /* of --mca: name, text, name, text, ... */
-static struct strings first_exports; /* -x before the first program counts for all */
+static struct app *app;          /* the one being read */
+static const char *flag;         /* as it was typed */
+static const char *ignored_flag; /* the first */
+static const char *app_file;
+static bool has_read_app_file;
 
 static const char help[] =
     "usage: mpirun [FLAG...] PROGRAM [ARGUMENT...] [: [FLAG...] PROGRAM ...]\n"
@@ -36,7 +37,7 @@ static const char help[] =
     "  -N N               run N ranks on each host\n"
     "  -H a,b:4           use these hosts, with 4 slots on b\n"
     "  --hostfile FILE    use the hosts in FILE\n"
-    "  --map-by WHAT      slot, node, core, socket, numa or ppr:N:WHAT, then :PE=N\n"
+    "  --map-by WHAT      slot, node, core, socket, numa, seq or ppr:N:WHAT; :PE=N\n"
     "  --rank-by WHAT     number the ranks by slot, node, core, socket or numa\n"
     "  --bind-to WHAT     core, hwthread, socket, numa or none\n"
     "  --display-map      show each rank's host\n"
@@ -82,35 +83,22 @@ static void take_directory(char **values) {
     replace(&app->directory, text_copy(values[0]));
 }
 
-static void check_variable(const char *name, size_t length) {
-    if (length == 0 || memchr(name, '=', length))
-        die("%s takes the name of a variable, not \"%.40s\"", flag, name);
-}
-
 static void add_variable(struct strings *environment, const char *name, const char *value) {
-    check_variable(name, strlen(name));
+    if (strchr(name, '=')) die("%s takes the name of a variable, not \"%.40s\"", flag, name);
     char *variable = text_format("%s=%s", name, value);
-    strings_add(environment, variable);
+    variable_export(environment, flag, variable);
     free(variable);
 }
 
-static void export(struct strings *environment, const char *text) {
-    check_variable(text, strcspn(text, "="));
-    const char *value = getenv(text);
-    if (strchr(text, '='))
-        strings_add(environment, text);
-    else if (value)
-        add_variable(environment, text, value);
-}
-
+/* Before the first program, it counts for all. */
 static void take_export(char **values) {
-    export(app == job->apps ? &first_exports : &app->environment, values[0]);
+    variable_export(app == job->apps ? &common_variables : &app->environment, flag, values[0]);
 }
 
 static void take_export_list(char **values) {
     struct strings names = {0};
     strings_add_words(&names, values[0], ",");
-    for (int i = 0; i < names.count; i++) export(&first_exports, names.items[i]);
+    for (int i = 0; i < names.count; i++) variable_export(&common_variables, flag, names.items[i]);
     strings_free(&names);
 }
 
@@ -119,7 +107,7 @@ static void take_variable(char **values) {
 }
 
 static void take_global_variable(char **values) {
-    add_variable(&first_exports, values[0], values[1]);
+    add_variable(&common_variables, values[0], values[1]);
 }
 
 static void take_path(char **values) {
@@ -127,8 +115,9 @@ static void take_path(char **values) {
 }
 
 static void take_setting(char **values) {
-    strings_add(&settings, values[0]);
-    strings_add(&settings, values[1]);
+    /* Open MPI 4 names its sequential mapper this way. */
+    bool is_mapper = strcmp(values[0], "rmaps") == 0 && strcmp(values[1], "seq") == 0;
+    settings_add(is_mapper ? "rmaps_base_mapping_policy" : values[0], values[1]);
 }
 
 static void take_timeout(char **values) {
@@ -140,10 +129,14 @@ static void take_input_rank(char **values) {
         strcmp(values[0], "none") == 0 ? NO_RANK : number_from(values[0], 0, RANK_LIMIT);
 }
 
+static void use_output_folder(const char *folder) {
+    if ((mkdir(folder, 0777) < 0 && errno != EEXIST) || access(folder, W_OK | X_OK) < 0)
+        die("%s cannot write to %s: %s", flag, folder, strerror(errno));
+    replace(&output_style.folder, text_copy(folder));
+}
+
 static void take_output_folder(char **values) {
-    output_style.folder = values[0];
-    if ((mkdir(values[0], 0777) < 0 && errno != EEXIST) || access(values[0], W_OK | X_OK) < 0)
-        die("%s cannot write to %s: %s", flag, values[0], strerror(errno));
+    use_output_folder(values[0]);
 }
 
 static void take_report(char **values) {
@@ -161,10 +154,22 @@ static void take_display(char **values) {
     job->policy.report_bindings |= strstr(values[0], "bind") != NULL;
 }
 
+/* Open MPI 5's list of directives, each of which may have qualifiers after a colon. */
 static void take_output_style(char **values) {
-    output_style.has_tags |= strstr(values[0], "tag") != NULL;
-    output_style.has_times |= strstr(values[0], "timestamp") != NULL;
-    job->merges_errors |= strstr(values[0], "merge") != NULL;
+    struct strings words = {0};
+    strings_add_words(&words, values[0], ",:");
+    for (int i = 0; i < words.count; i++) {
+        const char *word = words.items[i], *sign = strchr(word, '=');
+        if (sign && strncasecmp(word, "dir", 3) == 0)
+            use_output_folder(sign + 1);
+        else if (sign)
+            report_warning("--output", "Sluice ignores %.60s after %s; dir=FOLDER keeps the output",
+                           word, flag);
+        output_style.has_tags |= strncasecmp(word, "tag", 3) == 0;
+        output_style.has_times |= strncasecmp(word, "time", 4) == 0;
+        job->merges_errors |= strncasecmp(word, "merge", 5) == 0;
+    }
+    strings_free(&words);
 }
 
 static void take_merge(char **values) {
@@ -177,12 +182,12 @@ static void take_meaningless(char **values) {
     if (!ignored_flag) ignored_flag = flag;
 }
 
-static void refuse_rank_file(char **values) {
-    (void)values;
-    die("%s is not supported; place ranks with -H, --map-by and --cpu-set", flag);
+static void take_rank_file(char **values) {
+    replace(&job->rank_file, text_copy(values[0]));
 }
 
 static void take_app_file(char **values) {
+    if (has_read_app_file) die("%s cannot name a file of programs; leave out %s", app_file, flag);
     app_file = values[0];
 }
 
@@ -275,7 +280,7 @@ static const struct flag flags[] = {
     {"report-bindings", 0, SETS("hwloc_base_report_bindings", "1")},
     {"display-map display-devel-map print-rank-map", 0, .is_set = &options.displays_map},
     {"display", 1, .take = take_display},
-    {"rankfile rf", 1, .take = refuse_rank_file},
+    {"rankfile rf", 1, .take = take_rank_file},
     {"do-not-launch", 0, .is_set = &options.only_maps},
 
     {"tag-output", 0, .is_set = &output_style.has_tags},
@@ -350,7 +355,7 @@ static void apply(const struct flag *row, char **values) {
     if (row->is_set) *row->is_set = true;
     if (!row->parameter) return;
     char *text = text_format(row->format, values[0]);
-    take_setting((char *[]){(char *)row->parameter, text});
+    settings_add(row->parameter, text);
     free(text);
 }
 
@@ -384,21 +389,20 @@ static char **read_flags(char **words) {
     return words;
 }
 
+static char *take_app_line(void *context, const char *line) {
+    struct strings *words = context;
+    if (words->count) strings_add(words, ":");
+    strings_add_words(words, line, BLANKS);
+    return NULL;
+}
+
 /* The file's words, with a colon between its lines. Options point into them, so they stay. */
 static char **read_app_file(void) {
     static struct strings words;
-    FILE *file = fopen(app_file, "re");
-    char *line = NULL;
-    for (size_t size = 0; file && getline(&line, &size, file) >= 0;) {
-        line[strcspn(line, "#")] = '\0';
-        if (words.count && line[strspn(line, BLANKS)]) strings_add(&words, ":");
-        strings_add_words(&words, text_after_mark(line), BLANKS);
-    }
-    if (!file || ferror(file)) die("cannot read %s: %s", app_file, strerror(errno));
+    char *error = lines_read("file of programs", app_file, LONG_LINES, take_app_line, &words);
+    if (error) die("%s", error);
     if (!words.count) die("%s names no program", app_file);
-    free(line);
-    fclose(file);
-    app_file = NULL;
+    has_read_app_file = true;
     return words.items;
 }
 
@@ -406,8 +410,10 @@ static char **read_app_file(void) {
 static char **read_app(char **words) {
     app = job_add_app(job);
     words = read_flags(words);
-    if (app_file && *words) die("the programs are in %s, so leave out %.60s", app_file, *words);
-    if (app_file) words = read_flags(read_app_file());
+    if (app_file && !has_read_app_file) {
+        if (*words) die("the programs are in %s, so leave out %.60s", app_file, *words);
+        words = read_flags(read_app_file());
+    }
     if (*words && strcmp(*words, "--") == 0) words++;
     while (*words && strcmp(*words, ":") != 0) strings_add(&app->arguments, *words++);
     if (app->arguments.count == 0)
@@ -416,59 +422,21 @@ static char **read_app(char **words) {
     return words;
 }
 
-static void export_parameter(const char *name, const char *text) {
-    char *variable = text_format("SLUICE_%s", name);
-    unsetenv(variable); /* so that it comes last, after any alias */
-    setenv(variable, text, 1);
-    free(variable);
-}
-
-static bool is_parameter_variable(const char *variable) {
-    return text_starts_with(variable, "SLUICE_") || text_starts_with(variable, "OMPI_MCA_");
-}
-
 static void drop_warning(const char *topic, const char *text) {
     (void)topic, (void)text;
 }
 
-/* Ranks and other hosts get every value from the environment, so that they all agree. */
-static void load_parameters(void) {
+static void begin_notes(void) {
     static const struct report_sink silence = {.warn = drop_warning};
     if (options.is_quiet) report_configure(NO_RANK, &silence);
     /* Under the topic of ignored parameters, so that there is one note for both. */
     if (ignored_flag)
         report_warning("unused parameter", "Sluice has no use for %s, and ignores flags like it",
                        ignored_flag);
-    for (int i = 0; i < first_exports.count; i++)
-        if (is_parameter_variable(first_exports.items[i])) putenv(first_exports.items[i]);
-    int error = parameters_load();
-    if (!error) parameters_review();
-    for (int i = 0; i < settings.count && !error; i += 2) {
-        error = parameter_set(settings.items[i], settings.items[i + 1]);
-        if (!parameter_find(settings.items[i]))
-            export_parameter(settings.items[i], settings.items[i + 1]);
-    }
-    if (error) die("%s", error_sentence(error));
-    for (int i = 0; i < PARAMETER_COUNT; i++) {
-        const char *text = parameter_text(parameter_table[i].name);
-        if (text) export_parameter(parameter_table[i].name, text);
-    }
-    export_parameter("mca_base_param_files", "none");
 }
 
 static void complete_app(struct app *one) {
-    struct strings environment = {0}, listed = {0};
-    strings_add_words(&listed, parameters.mca_base_env_list, ";");
-    flag = "mca_base_env_list";
-    for (int i = 0; i < listed.count; i++) export(&environment, listed.items[i]);
-    for (int i = 0; i < first_exports.count; i++)
-        if (!is_parameter_variable(first_exports.items[i]))
-            strings_add(&environment, first_exports.items[i]);
-    strings_add_all(&environment, &one->environment);
-    strings_free(&one->environment);
-    strings_free(&listed);
-    one->environment = environment;
-
+    settings_give_variables(one);
     replace(&one->directory, path_from(job->origin, one->directory ? one->directory : ""));
     if (!one->host_file && !one->hosts && job->apps->hosts)
         one->hosts = text_copy(job->apps->hosts);
@@ -478,7 +446,8 @@ static void complete_app(struct app *one) {
 }
 
 static struct job *complete_job(void) {
-    load_parameters();
+    begin_notes();
+    settings_load();
     policy_read(job);
     /* By the name that the shell has for it, which holds on other hosts where a mount's may not. */
     job->origin = get_current_dir_name();
@@ -501,5 +470,7 @@ struct job *options_for_serving(void) {
     job->is_adopted = true;
     job->input_rank = NO_RANK;
     read_app((char *[]){"-n", "1", "-H", "localhost", "the parent", NULL});
-    return complete_job();
+    complete_job();
+    replace(&job->rank_file, NULL); /* an inherited one cannot move a process that is running */
+    return job;
 }

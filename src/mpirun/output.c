@@ -199,12 +199,20 @@ void output_add(int job, int rank, int fd, struct reader bytes) {
     add(speaker, bytes.data, bytes.size);
 }
 
-void output_say(const char *text) {
+static void add_own(int fd, const char *text) {
     size_t length = strlen(text);
     if (length == 0) return;
     char *lines = text_format("%s%s", text, text[length - 1] == '\n' ? "" : "\n");
-    add((struct speaker){.rank = MPIRUN_ITSELF, .fd = STDERR_FILENO}, lines, strlen(lines));
+    add((struct speaker){.rank = MPIRUN_ITSELF, .fd = fd}, lines, strlen(lines));
     free(lines);
+}
+
+void output_say(const char *text) {
+    add_own(STDERR_FILENO, text);
+}
+
+void output_print(const char *text) {
+    add_own(STDOUT_FILENO, text);
 }
 
 void output_note_echo(void) {

@@ -10,7 +10,7 @@ struct output_style {
     bool has_tags;   /* [1,0]<stdout>: */
     bool has_labels; /* [0] */
     bool has_times;
-    const char *folder; /* gets a copy of each stream, or NULL */
+    char *folder; /* gets a copy of each stream, or NULL */
 };
 
 extern struct output_style output_style;
@@ -21,6 +21,8 @@ void output_init(void (*failed)(int error));
 void output_add(int job, int rank, int fd, struct reader bytes);
 /* Lines of mpirun's own, for standard error. */
 void output_say(const char *text);
+/* The same for standard output. */
+void output_print(const char *text);
 /* The terminal has echoed a line of input, which ended any prompt. */
 void output_note_echo(void);
 

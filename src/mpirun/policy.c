@@ -3,6 +3,7 @@
 #include "base/parameters.h"
 #include "base/words.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -34,8 +35,8 @@ static int read_count(const char *what, const char *text) {
     return count;
 }
 
-/* False if the word is no modifier. Some only allow what Sluice allows anyway. */
-static bool read_modifier(struct policy *policy, const char *word) {
+/* Some only allow what Sluice allows anyway. */
+static void read_modifier(struct policy *policy, const char *flag, const char *word) {
     if (strncasecmp(word, "pe=", 3) == 0)
         policy->cpus_per_rank = read_count("PE", word + 3);
     else if (strcasecmp(word, "nooversubscribe") == 0)
@@ -44,10 +45,9 @@ static bool read_modifier(struct policy *policy, const char *word) {
         policy->threads_are_cpus = true;
     else if (strcasecmp(word, "report") == 0)
         policy->report_bindings = true;
-    else
-        return word_is_in(word_of(word), "oversubscribe,overload-allowed,if-supported,no-overload,"
-                                         "corecpus,inherit,noinherit,span,fill");
-    return true;
+    else if (!word_is_in(word_of(word), "oversubscribe,overload-allowed,if-supported,no-overload,"
+                                        "corecpus,inherit,noinherit,span,fill"))
+        die("%s does not know \"%.40s\" after the colon; see man mpirun", flag, word);
 }
 
 /* Reads [ppr:N:]LEVEL[:MODIFIER...], or modifiers alone after a colon. */
@@ -63,12 +63,30 @@ static enum level read_policy(struct policy *policy, const char *flag, const cha
         next = 2;
     }
     if (next < words.count && *text != ':') level = read_level(flag, words.items[next++], choices);
-    for (; next < words.count; next++)
-        if (!read_modifier(policy, words.items[next]))
-            die("%s does not know \"%.40s\" after the colon; see man mpirun", flag,
-                words.items[next]);
+    for (; next < words.count; next++) read_modifier(policy, flag, words.items[next]);
     strings_free(&words);
     return level;
+}
+
+/* Reads seq or rankfile, with file=PATH among the modifiers. False if the text is neither. */
+static bool read_sequence(struct job *job, const char *text) {
+    struct word word;
+    if (!word_next(&text, ":,", &word) || !word_is_in(word, "seq,rankfile")) return false;
+    char **file = word_is(word, "seq") ? &job->apps->host_file : &job->rank_file;
+    struct strings words = {0};
+    strings_add_words(&words, text, ":,");
+    for (int i = 0; i < words.count; i++) {
+        if (strncasecmp(words.items[i], "file=", 5) == 0) {
+            free(*file);
+            *file = text_copy(words.items[i] + 5);
+        } else {
+            read_modifier(&job->policy, "--map-by", words.items[i]);
+        }
+    }
+    strings_free(&words);
+    if (word_is(word, "rankfile") && !*file)
+        die("--map-by rankfile lacks its file, as in rankfile:file=ranks");
+    return true;
 }
 
 void policy_read(struct job *job) {
@@ -77,8 +95,14 @@ void policy_read(struct job *job) {
     policy->threads_are_cpus = parameters.hwloc_base_use_hwthreads_as_cpus;
     policy->never_oversubscribe = parameters.rmaps_base_no_oversubscribe;
     policy->report_bindings |= parameters.hwloc_base_report_bindings;
-    policy->map_by = read_policy(policy, "--map-by", parameters.rmaps_base_mapping_policy,
-                                 "slot, node, core, hwthread, socket, numa, l3cache or ppr:N:WHAT");
+    const char *mapping = parameters.rmaps_base_mapping_policy;
+    if (read_sequence(job, mapping))
+        job->is_sequential = true;
+    else
+        policy->map_by =
+            read_policy(policy, "--map-by", mapping,
+                        "slot, node, core, hwthread, socket, numa, l3cache, seq or ppr:N:WHAT");
+    job->is_sequential |= job->rank_file != NULL;
     policy->rank_by = read_policy(policy, "--rank-by", parameters.rmaps_base_ranking_policy,
                                   "slot, node, core, socket or numa");
     policy->bind_to = read_policy(policy, "--bind-to", parameters.hwloc_base_binding_policy,

@@ -36,7 +36,7 @@ static void tell_all(const struct run *run, int type, int value) {
 static void run_free(struct run *run) {
     if (run->is_launched) tell_all(run, JOB_FORGET, 0);
     list_remove(&run->node);
-    for (int i = 0; i < run->job->app_count; i++) free(run->pools[i].offers);
+    for (int i = 0; i < run->job->app_count; i++) pool_free(&run->pools[i]);
     unmap_job(run->job);
     job_free(run->job);
     free(run->pools);
@@ -102,7 +102,7 @@ static bool map(struct run *run) {
     }
     if (options.displays_map || options.only_maps) {
         char *text = map_describe(job);
-        output_add(job->number, NO_RANK, 1, (struct reader){text, strlen(text)});
+        output_print(text);
         free(text);
     }
     if (options.only_maps) {
@@ -148,6 +148,7 @@ void run_begin(struct job *job, const struct message *request) {
     char *error = is_ending ? text_copy("the job is ending") : NULL;
     for (int i = 0; i < job->app_count && !error; i++)
         error = pool_read(&run->pools[i], job->apps[i].hosts, job->apps[i].host_file);
+    if (!error && job->rank_file) error = rank_file_read(run->pools, &job->slots, job->rank_file);
     if (error)
         refuse(run, 1, error);
     else

@@ -46,6 +46,11 @@ void *resize(void *array, size_t count, size_t size) {
     return checked(reallocarray(array, count ? count : 1, size));
 }
 
+/* It doubles at each power of two, since realloc() may copy every time. */
+void *grow(void *array, size_t count, size_t size) {
+    return count & (count - 1) ? array : resize(array, 2 * count + 2, size);
+}
+
 char *text_copy(const char *text) {
     return checked(strdup(text));
 }
@@ -67,10 +72,6 @@ bool text_starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-const char *text_after_mark(const char *text) {
-    return text + (text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0);
-}
-
 bool text_to_number(const char *text, int minimum, int maximum, int *number) {
     char *end;
     long long value = strtoll(text, &end, 10);
@@ -89,7 +90,7 @@ const char *plural(int count) {
 }
 
 static void strings_adopt(struct strings *strings, char *text) {
-    strings->items = resize(strings->items, strings->count + 2, sizeof *strings->items);
+    strings->items = grow(strings->items, strings->count, sizeof *strings->items);
     strings->items[strings->count++] = text;
     strings->items[strings->count] = NULL;
 }

@@ -10,14 +10,14 @@ PRINTF_LIKE(1) _Noreturn void die(const char *format, ...);
 
 __attribute__((returns_nonnull)) void *allocate(size_t count, size_t size); /* zeroed */
 __attribute__((returns_nonnull)) void *resize(void *array, size_t count, size_t size);
+/* Room for one more item and an end mark, in an array that only this function has made. */
+__attribute__((returns_nonnull)) void *grow(void *array, size_t count, size_t size);
 __attribute__((returns_nonnull)) char *text_copy(const char *text);
 __attribute__((returns_nonnull)) PRINTF_LIKE(1) char *text_format(const char *format, ...);
 
 #define BLANKS " \t\r\n\v\f"
 
 bool text_starts_with(const char *text, const char *prefix);
-/* Skips the byte order mark with which some editors start a file. */
-const char *text_after_mark(const char *text);
 /* False unless all of `text` is a decimal number from `minimum` to `maximum`. */
 bool text_to_number(const char *text, int minimum, int maximum, int *number);
 /* `path` if it is absolute, or else under `directory`. */

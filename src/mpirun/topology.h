@@ -1,4 +1,4 @@
-/* This host's hardware, as far as mpirun was given it, and the CPUs that each rank gets. */
+/* This host's hardware, as far as mpirun was given it. */
 #pragma once
 
 #include "mpirun/job.h"
@@ -12,15 +12,22 @@ struct shape {
 
 struct shape topology_shape(void);
 
-/* Starts zeroed. */
-struct binding {
-    cpu_set_t *cpus; /* for each local rank; NULL if they are not bound */
-    int host_cpus;   /* that they have between them */
-    int *claims, claim_count;
+/* Comes before the calls below. Reading the caches takes longest. */
+void topology_load(bool needs_caches);
+/* False where HWLOC_SYNTHETIC or HWLOC_XMLFILE describes some other machine. */
+bool topology_is_real(void);
+cpu_set_t topology_cpus(void);
+/* Such as "2 cores: CPUs 0-3", malloc'ed. */
+char *cpus_describe(const cpu_set_t *cpus);
+
+/* The objects of a level that have some of a set of CPUs, each cut down to those. The CPUs that lie
+ * in none make one more. */
+struct parts {
+    cpu_set_t *sets; /* malloc'ed */
+    int count;
 };
 
-/* `threads` is the ranks' OMP_NUM_THREADS, or NULL. Returns NULL, or a malloc'ed refusal. */
-char *binding_choose(struct binding *binding, const struct job *job, int rank_count,
-                     const char *threads);
-char *binding_describe(const struct binding *binding, int local_rank);
-void binding_release(struct binding *binding);
+struct parts parts_of(int level, const cpu_set_t *cpus);
+int parts_count(int level, const cpu_set_t *cpus);
+/* Keeps those that a list such as 0,2-5 names. False if some of it names nothing. */
+bool parts_choose(struct parts *parts, const char *list);

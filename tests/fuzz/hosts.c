@@ -1,5 +1,5 @@
-/* Host files, -H lists and Slurm's lists. The input is read as each in turn; for Slurm, its first
- * line has the nodes and its second their tasks. */
+/* Host files, -H lists, rank files and Slurm's lists. The input is read as each in turn; for Slurm,
+ * its first line has the nodes and its second their tasks. */
 #include "mpirun/hosts.h"
 
 #include "fuzz.h"
@@ -16,8 +16,7 @@ static void check(struct pool *pool, char *error) {
         EXPECT(*name && *name != '-' && !strpbrk(name, " \t\r\n'\"$`;&|<>\\"));
     }
     free(error);
-    free(pool->offers);
-    *pool = (struct pool){0};
+    pool_free(pool);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -27,6 +26,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     hosts_init();
     check(&pool, pool_read(&pool, NULL, input_as_file(data, size)));
     check(&pool, pool_read(&pool, text, NULL));
+    struct strings slots = {0};
+    EXPECT(!pool_read(&pool, "a,b", NULL));
+    char *error = rank_file_read(&pool, &slots, input_as_file(data, size));
+    EXPECT(error || slots.count == 0 || slots.count == pool.sequence_length);
+    check(&pool, error);
+    strings_free(&slots);
 
     setenv("SLURM_JOB_ID", "1", 1);
     /* setenv() would keep every value for ever. */

@@ -36,6 +36,34 @@ class Flags(JobTest):
         for flag in ("--app", "-configfile"):
             self.assertEqual(self.lines_of("-l", flag, path), ["[0] a", "[1] b", "[2] b"])
 
+    def test_a_file_of_programs_is_read_as_a_host_file_is(self):
+        path = self.folder / "apps"
+        path.write_bytes(b"-n 1 echo a\r-n 1 echo b\r")
+        self.assertEqual(self.lines_of("--app", path), ["a", "b"])
+        path.write_text("-n 1 echo a\n", encoding="utf-16")
+        self.assert_refused("line 1: it is not plain text", "--app", path)
+
+    def test_a_file_of_programs_cannot_name_another(self):
+        (self.folder / "inner").write_text("-n 1 echo b\n")
+        (self.folder / "outer").write_text("--app inner\n")
+        self.assert_refused("outer cannot name a file", "--app", "outer", cwd=self.folder)
+
+    def test_directives_for_output(self):
+        output = self.output_of("--output", "dir=stage", "-n", 1, "echo", "a", cwd=self.folder)
+        self.assertEqual(output, "a\n")
+        self.assertEqual((self.folder / "stage/1/rank.0/stdout").read_text(), "a\n")
+        self.assertRegex(self.output_of("--output", "TAG,timestamp,merge-stderr-to-stdout", "-n", 1,
+                                        "sh", "-c", "echo a >&2"),
+                         r"^\w{3} \w{3} .* \d{4}\[1,0\]<stdout>:a\n$")
+
+    def test_flags_that_are_rarely_used(self):
+        script = self.folder / "show"
+        script.write_text("echo $PPID $OMPI_UNIVERSE_SIZE $A")
+        script.chmod(0o755)
+        words = self.output_of("--report-pid", "-", "-usize", 9, "-genvlist", "A,UNSET", "--path",
+                               self.folder, "-n", 1, "show", env={"A": "a"}).split()
+        self.assertEqual(words[1:], [words[0], "9", "a"])
+
     def test_a_program_in_the_working_directory(self):
         script = self.folder / "no interpreter"
         script.write_text("echo ran")
@@ -110,7 +138,9 @@ class BadInput(JobTest):
             ("--stdin names rank 2", "-n 2 --stdin 2 echo"),
             ("cannot enter /no/such", "--wdir /no/such echo"),
             ("cannot write to /no/such", "--output-filename /no/such echo"),
-            ("cannot read /no/such", "--app /no/such"),
+            ("cannot read the file of programs /no/such", "--app /no/such"),
+            ("lacks its file", "--map-by rankfile echo"),
+            ('not know "x" after the colon', "--map-by seq:x echo"),
             ("did you mean pml_unexpected_limit", "--mca pml_unexpected_limt 1m echo"),
             ('pml_unexpected_limit is "-1".* must be', "--mca pml_unexpected_limit -1 echo"),
             ("tpc", "--mca btl self,tpc echo"),
@@ -125,6 +155,12 @@ class BadInput(JobTest):
                             status=127)
         self.assert_refused("Is a directory", "-n", 2, "/", status=126)
         self.assert_refused("Permission denied", "-n", 2, "/etc/passwd", status=126)
+
+    def test_a_script_saved_with_crlf(self):
+        script = self.folder / "script"
+        script.write_bytes(b"#!/bin/sh\r\necho\r\n")
+        script.chmod(0o755)
+        self.assert_refused("interpreter is missing", "-n", 1, script, status=127)
 
     def test_too_few_descriptors(self):
         def limit():

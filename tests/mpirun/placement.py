@@ -73,6 +73,44 @@ class Hosts(JobTest):
         self.assert_refused("max_slots allows 5", "-f", "hosts", "-n", 6, "true", cwd=self.folder)
         self.assert_refused("allows 2", "-H", "a,b", "--nooversubscribe", "-n", 3, "true")
 
+    def test_one_rank_for_each_line(self):
+        self.write(b"b\na slots=4\n# c\nb\nc\n")
+        for words, expected in [
+            ("--map-by seq -f hosts", "babc"),
+            ("--mca rmaps seq -f hosts -n 3", "bab"),
+            ("--map-by seq:file=hosts -n 1 true : -n 2 true :", "babc"),
+            ("--map-by seq -H a,b,a -n 2 true : -H c,a", "abca"),
+        ]:
+            self.assertEqual(self.hosts_of(words), expected, words)
+        self.assert_refused("no place for rank 2", "--map-by", "seq", "-H", "a,b", "-n", 3, "true")
+
+    def test_rank_files(self):
+        self.write(b"# out of order\r\nrank 2=b slot=1\r\n\r\n\tRANK 0 = +n1\r\nrank 1=a slot=0:*")
+        for words, expected in [
+            ("-H x,y -rf hosts", "yab"),
+            ("-H x,y --map-by rankfile:file=hosts -n 2", "ya"),
+            ("-H x,y --rankfile hosts -n 1 true :", "yab"),
+        ]:
+            self.assertEqual(self.hosts_of(words), expected, words)
+
+    def test_bad_rank_files(self):
+        for pattern, content in [
+            ("hosts, line 2: write it as", b"rank 0=a\nrank 1=a slot=x\n"),
+            ("hosts, line 1: write it as", b"=\n"),
+            ("hosts, line 1: .* is not a host name", b"rank 0=-v\n"),
+            (r"hosts, line 1: \+n1 is past the last host", b"rank 0=+n1\n"),
+            ("no line for rank 1", b"rank 0=a\nrank 2=a\n"),
+            ("a second line for rank 0", b"rank 0=a\nrank 0=b\n"),
+            ("hosts has no place for rank 1", b"rank 0=a\n"),
+            ("names no rank", b""),
+        ]:
+            self.write(content)
+            self.assert_refused(pattern, "-rf", "hosts", "-n", 2, "true", cwd=self.folder)
+
+    def test_the_map_is_not_a_ranks_output(self):
+        self.output_of("--display-map", "--output-filename", self.folder, "-n", 1, "echo")
+        self.assertEqual(os.listdir(self.folder / "1"), ["rank.0"])
+
     def test_pbs(self):
         self.write(b"a\na\nb\n")
         for words, expected in ("", "aab"), ("--machinefile hosts", "aab"), ("-H a", "aa"):
@@ -102,8 +140,8 @@ class Hosts(JobTest):
 
 
 class Cpus(JobTest):
-    def cpus_of(self, words, **env):
-        job = self.mpirun("--report-bindings", *words.split(), "true", env=MACHINE | env)
+    def cpus_of(self, words, *more, **env):
+        job = self.mpirun("--report-bindings", *words.split(), *more, "true", env=MACHINE | env)
         self.assertEqual(job.returncode, 0, job.stderr)
         return " ".join(re.findall(r"(?:CPUs? |is not )(\S+)", job.stderr)).replace("bound", "-")
 
@@ -121,9 +159,43 @@ class Cpus(JobTest):
             ("--map-by ppr:2:socket:PE=2", "0-3 4-7 8-11 12-15"),
             ("--map-by ppr:2:socket --rank-by socket --bind-to core", "0-1 8-9 2-3 10-11"),
             ("-n 2 --cpu-set 3,6", "6-7 12-13"),
+            ("-n 2 --cpu-set 6-99", "12-13 14-15"),
+            ("-n 2 --use-hwthread-cpus --cpu-set 010,014-", "10 14"),
         ]:
             self.assertEqual(self.cpus_of(words), expected, words)
         self.assert_refused("lower PE", "-n", 1, "--map-by", "slot:PE=9", "true", env=MACHINE)
+
+    def test_slots_of_a_rank_file(self):
+        path = self.folder / "ranks"
+
+        def write(host, *slots):
+            path.write_text("".join(f"rank {rank}={host} {slot and 'slot='}{slot}\n"
+                                    for rank, slot in enumerate(slots)))
+        for host in "localhost", "a":
+            write(host, "1:0-2", "0:0,3", "1-2", "1:*", "0:1;1:1", "*:0", "")
+            self.assertEqual(self.cpus_of("-rf", path, *SIMULATED),
+                             "8-13 0-1,6-7 2-5 8-15 2-3,10-11 0-1,8-9 0-15")
+        write("localhost", "3")
+        self.assertEqual(self.cpus_of("--use-hwthread-cpus -rf", path), "3")
+        self.assertEqual(self.cpus_of("--bind-to none -rf", path), "-")
+        for slot in "8", "2:0", "0:4", "3-1", "0:", "0:0:0", ";":
+            write("localhost", "0", slot)
+            self.assert_refused(f"rank 1 cannot have slot={slot}: .* sockets 0-1 and cores 0-7",
+                                "-rf", path, "true", env=MACHINE)
+
+    def test_cores_that_lie_in_no_object_of_a_level(self):
+        def part(kind, mask, attributes, inside=""):
+            return (f'<object type="{kind}" cpuset="{mask:#x}" complete_cpuset="{mask:#x}" '
+                    f'nodeset="0x1" complete_nodeset="0x1" {attributes}>{inside}</object>\n')
+        cpus = [part("PU", 1 << i, f'os_index="{i}"') for i in range(3)]
+        cache = part("L3Cache", 3, 'cache_size="1024" depth="3" cache_type="0"', cpus[0] + cpus[1])
+        machine = part("Machine", 7, 'os_index="0"',
+                       part("NUMANode", 7, 'os_index="0"') + cache + cpus[2])
+        path = self.folder / "machine.xml"
+        path.write_text(f'<topology version="2.0">\n{machine}</topology>\n')
+        job = self.mpirun("--report-bindings", "-n", 3, "--rank-by", "l3cache", "--bind-to", "core",
+                          "true", env={"HWLOC_XMLFILE": str(path)})
+        self.assertEqual(re.findall(r"CPU (\d)", job.stderr), ["0", "2", "1"])
 
     def test_binding_by_default_leaves_room_for_threads(self):
         if self.cpus_of("-n 2") == "- -":
