@@ -1,4 +1,4 @@
-/* How the members of a node talk. Every word has one writer, so there are no atomic updates.
+/* How the members of a node talk. A stamp has one writer, so it needs no atomic update.
  *
  * Collectives run in numbered rounds. In a round a member may post once, and reads the others'
  * posts. A post is a stamp and a small payload in one line, or a stamp that vouches for a cell:

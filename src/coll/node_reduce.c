@@ -240,6 +240,17 @@ int node_allreduce(struct node *node, const void *in, const struct buffer *out,
     return allreduce_in_general(node, in, out, op);
 }
 
+/* The root of a pair has found another total in its partner's first part. The rest must not be
+ * taken for the next collective's. */
+static COLD void skip_partners_parts(struct node *node, int64_t total) {
+    int64_t part = board_part_size(node, total);
+    for (int64_t offset = part; offset < total; offset += part) {
+        struct round round = round_begin(node, COLL_REDUCE);
+        round_await(node, round, node->rank ^ 1);
+        round_finish(node, round);
+    }
+}
+
 /* The others post a part and go on, without waiting for anybody. */
 static int reduce_part(struct node *node, const char *in, const struct buffer *out, int64_t total,
                        const struct op *op, int root) {
@@ -254,6 +265,11 @@ static int reduce_part(struct node *node, const char *in, const struct buffer *o
             node->operands[member] = round_payload(node, round, member, size);
         node->operands[root] = in;
         fold(node->operands, node->size, out, op);
+    } else if (node->size == 2) {
+        int64_t partners_total = round.posts[root ^ 1].total;
+        round_finish(node, round);
+        skip_partners_parts(node, partners_total);
+        return error;
     }
     round_finish(node, round);
     return error;
@@ -264,7 +280,10 @@ int node_reduce(struct node *node, const void *in, const struct buffer *out, con
     int64_t total = array_size(out), extent = out->type->extent;
     if (node->size > 2 && total * node->size > ROOT_READS_ALL)
         return reduce_in_pieces(node, in, out, op, root);
-    int64_t items = board_part_size(node, total) / extent, first = 0;
+    /* Three members could not get back in step after disagreeing on the number of parts. */
+    _Static_assert(ROOT_READS_ALL / 3 <= CELL_SIZE, "they need only one");
+    int64_t part_size = node->size == 2 ? board_part_size(node, total) : CELL_SIZE;
+    int64_t items = part_size / extent, first = 0;
     do {
         struct buffer part = buffer_slice(*out, first, min64(items, out->count - first));
         TRY(reduce_part(node, (const char *)in + first * extent, &part, total, op, root));
