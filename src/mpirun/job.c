@@ -20,7 +20,8 @@ struct app *job_add_app(struct job *job) {
 }
 
 void job_free(struct job *job) {
-    for (struct app *app = job->apps; app < job->apps + job->app_count; app++) {
+    for (int i = 0; i < job->app_count; i++) {
+        struct app *app = &job->apps[i];
         strings_free(&app->arguments);
         strings_free(&app->environment);
         free(app->directory);
