@@ -27,11 +27,21 @@ static bool uses_srun(void) {
     return getenv("SLURM_JOB_ID") && !parameter_text("plm_rsh_agent");
 }
 
+static struct word name_of(const char *variable) {
+    return (struct word){variable, (int)strcspn(variable, "=")};
+}
+
+/* Settings for the user's own steps. They would change the streams that carry an agent's link, or
+ * give an agent and all of its ranks the share of one task, even with --whole. */
+static bool misleads_srun(const char *variable) {
+    return word_is_in(name_of(variable),
+                      "SLURM_LABELIO,SLURM_UNBUFFEREDIO,SLURM_STDINMODE,SLURM_STDOUTMODE,"
+                      "SLURM_STDERRMODE,SLURM_EXACT,SLURM_EXCLUSIVE,SLURM_CPUS_PER_TASK,"
+                      "SRUN_CPUS_PER_TASK,SLURM_TRES_PER_TASK,SLURM_CPUS_PER_GPU,"
+                      "SLURM_GPUS_PER_TASK,SLURM_NTASKS_PER_GPU");
+}
+
 static void add_srun(const char *host, const char *agent, struct strings *command) {
-    /* These would label or redirect the streams that carry the agent's link. */
-    static const char *const stream_settings[] = {"SLURM_LABELIO", "SLURM_STDINMODE",
-                                                  "SLURM_STDOUTMODE", "SLURM_STDERRMODE"};
-    for (size_t i = 0; i < LENGTH_OF(stream_settings); i++) unsetenv(stream_settings[i]);
     /* The step takes the whole of the job's share of the node, beside any other step. */
     strings_add_words(command,
                       "srun --nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole "
@@ -82,6 +92,11 @@ void remote_command(const char *host, struct strings *command) {
     free(agent);
 }
 
+void remote_environment(struct strings *environment) {
+    for (char **variable = environ; *variable; variable++)
+        if (!uses_srun() || !misleads_srun(*variable)) strings_add(environment, *variable);
+}
+
 void remote_greet(int fd) {
     char hex[2 * sizeof public_key + 1];
     if (sodium_init() < 0) die("cannot get random numbers");
@@ -96,17 +111,18 @@ bool remote_is_greeting(const char *line) {
 
 /* Variables that describe one host or login. `-x NAME` sends one all the same. */
 static bool stays_on_its_host(const char *variable) {
-    struct word name = {variable, (int)strcspn(variable, "=")};
     return text_starts_with(variable, "SSH_") || text_starts_with(variable, "XDG_SESSION_") ||
-           word_is_in(name, "HOST,HOSTNAME,DISPLAY,XAUTHORITY,KRB5CCNAME,XDG_RUNTIME_DIR,"
-                            "DBUS_SESSION_BUS_ADDRESS");
+           word_is_in(name_of(variable),
+                      "HOST,HOSTNAME,DISPLAY,XAUTHORITY,KRB5CCNAME,XDG_RUNTIME_DIR,"
+                      "DBUS_SESSION_BUS_ADDRESS");
 }
 
 static void gather_secrets(void) {
     buffer_add(&secrets, run_key, sizeof run_key);
-    /* srun carries the environment itself, and sets each node's own values in it. */
-    for (char **variable = environ; *variable && !uses_srun(); variable++)
-        if (!stays_on_its_host(*variable)) put_text(&secrets, *variable);
+    /* srun carries the rest of the environment itself, and sets each node's own values in it. */
+    for (char **variable = environ; *variable; variable++)
+        if (uses_srun() ? misleads_srun(*variable) : !stays_on_its_host(*variable))
+            put_text(&secrets, *variable);
 }
 
 char *remote_put_setup(struct buffer *payload, const char *greeting) {

@@ -9,6 +9,8 @@ extern uint8_t run_key[AUTH_KEY_SIZE];
 
 /* The words of the ssh or srun command that starts an agent on the host. */
 void remote_command(const char *host, struct strings *command);
+/* The variables that the command runs with. */
+void remote_environment(struct strings *environment);
 
 /* A new agent writes a greeting: a line with its version and a public key. */
 void remote_greet(int fd);

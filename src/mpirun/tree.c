@@ -254,9 +254,12 @@ static int start_child(struct child *child, const struct strings *words) {
     int in[2], out[2], errors[2];
     if (pipe2(in, O_CLOEXEC) < 0 || pipe2(out, O_CLOEXEC) < 0 || pipe2(errors, O_CLOEXEC) < 0)
         die("cannot start on host %s: %s", child->names.items[0], errno_text(errno));
-    struct command command = {words->items[0], words->items, environ,
+    struct strings environment = {0};
+    remote_environment(&environment);
+    struct command command = {words->items[0], words->items, environment.items,
                               .streams = {in[0], out[1], errors[1]}};
     int error = process_start(&child->process, &command, on_child_exit);
+    strings_free(&environment);
     for (int i = 0; i < 3; i++) close(command.streams[i]);
     child->link =
         (struct link){on_child_message, on_child_link_ended, on_child_line, .ends_lines = true};

@@ -73,7 +73,14 @@ class Slurm(JobTest):
 
     def test_settings_for_the_streams_of_srun_do_not_reach_agents(self):
         self.assert_runs("salloc", *TWO_BY_TWO, "env", "SLURM_LABELIO=1", "SLURM_STDINMODE=none",
-                         "SLURM_STDOUTMODE=none", jobs.MPIRUN)
+                         "SLURM_STDOUTMODE=none", "SLURM_UNBUFFEREDIO=1", jobs.MPIRUN)
+
+    def test_an_agent_has_the_cpus_of_all_tasks_and_ranks_keep_the_settings(self):
+        for setting in "SRUN_CPUS_PER_TASK", "SLURM_EXACT", "SLURM_EXCLUSIVE":
+            with self.subTest(setting):
+                job = jobs.run("salloc", *TWO_BY_TWO, "--cpus-per-task=3", "env", f"{setting}=3",
+                               jobs.MPIRUN, "-H", "n2:1", "printenv", "SLURM_CPUS_ON_NODE", setting)
+                self.assertEqual(job.stdout.split(), ["6", "3"], job.stderr)
 
     def test_mpirun_in_a_batch_script(self):
         script = f"'{jobs.MPIRUN}' '{ACTOR}' sum"
