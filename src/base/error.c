@@ -1,12 +1,50 @@
+/* Each thread's latest sentence. It is not in a thread-local variable, because the loader may
+ * allocate those at their first use, and ends the process if it cannot. */
 #include "base/error.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-static _Thread_local int explained_class;
-static _Thread_local char sentence[MPI_MAX_ERROR_STRING];
+struct explanation {
+    int class;
+    char sentence[MPI_MAX_ERROR_STRING];
+};
+
+static pthread_key_t own_key;
+static bool has_key;
+/* One thread at a time needs no allocation. The flag hands the spare from thread to thread. */
+static struct explanation spare;
+static atomic_flag spare_is_taken = ATOMIC_FLAG_INIT;
+
+static void explanation_free(void *explanation) {
+    if (explanation == &spare)
+        atomic_flag_clear(&spare_is_taken);
+    else
+        free(explanation);
+}
+
+AT_LOAD static void own_key_create(void) {
+    has_key = pthread_key_create(&own_key, explanation_free) == 0;
+}
+
+static struct explanation *explanation_find(void) {
+    return has_key ? pthread_getspecific(own_key) : NULL;
+}
+
+/* NULL if there is no room; the error then travels without its sentence. */
+static struct explanation *explanation_obtain(void) {
+    struct explanation *own = explanation_find();
+    if (own || !has_key) return own;
+    own = atomic_flag_test_and_set(&spare_is_taken) ? malloc(sizeof *own) : &spare;
+    if (pthread_setspecific(own_key, own) == 0) return own;
+    explanation_free(own);
+    return NULL;
+}
 
 static const char *remedy_for(int number) {
     switch (number) {
@@ -23,38 +61,39 @@ static const char *remedy_for(int number) {
     }
 }
 
-static void explain(int class, const char *format, va_list arguments) {
-    char text[sizeof sentence]; /* an argument may be the previous sentence */
-    vsnprintf(text, sizeof text, format, arguments);
-    memcpy(sentence, text, strlen(text) + 1);
-    explained_class = class;
+static void explain(int class, const char *text) {
+    struct explanation *own = explanation_obtain();
+    if (!own) return;
+    own->class = class;
+    memcpy(own->sentence, text, strlen(text) + 1);
 }
 
 void error_explain(int class, const char *format, ...) {
+    char text[MPI_MAX_ERROR_STRING]; /* an argument may be the previous sentence */
     va_list arguments;
     va_start(arguments, format);
-    explain(class, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    explain(class, text);
 }
 
 void error_explain_errno(int class, const char *format, ...) {
     int number = errno;
+    char text[MPI_MAX_ERROR_STRING], words[128];
     va_list arguments;
     va_start(arguments, format);
-    explain(class, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    char words[128];
-    size_t length = strlen(sentence);
-    snprintf(sentence + length, sizeof sentence - length, ": %s%s",
-             strerror_r(number, words, sizeof words), remedy_for(number));
+    size_t length = strlen(text);
+    snprintf(text + length, sizeof text - length, ": %s%s", strerror_r(number, words, sizeof words),
+             remedy_for(number));
+    explain(class, text);
     errno = number;
 }
 
-void error_prepare(void) {
-    explained_class = MPI_SUCCESS;
-}
-
 const char *error_sentence(int class) {
-    return class == explained_class ? sentence : "";
+    const struct explanation *own = explanation_find();
+    if (!own) return class == MPI_ERR_NO_MEM ? "out of memory; give the job more memory" : "";
+    return class == own->class ? own->sentence : "";
 }

@@ -25,9 +25,6 @@
 COLD PRINTF_LIKE(2) void error_explain(int class, const char *format, ...);
 COLD PRINTF_LIKE(2) void error_explain_errno(int class, const char *format, ...);
 
-/* The loader may allocate a thread's variables at their first use, and ends the process if it
- * cannot. This uses them, while there is still memory. */
-void error_prepare(void);
-
-/* This thread's latest sentence if it explains `class`, or else "". */
+/* This thread's latest sentence if it explains `class`, or else "". A thread that has had no room
+ * for one gets general words for MPI_ERR_NO_MEM. */
 const char *error_sentence(int class);

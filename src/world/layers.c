@@ -62,7 +62,6 @@ static const struct layer {
  * all is well, and the error handler needs boot/ to end the job. */
 static int layers_start(void) {
     owner = getpid();
-    error_prepare();
     for (; running < LENGTH_OF(layers); running++)
         if (layers[running].start) TRY(layers[running].start());
     return MPI_SUCCESS;

@@ -1,6 +1,7 @@
 /* When memory runs out, calls that need some return an error, and work again once there is some. */
 #include "workload.h"
 
+#include <pthread.h>
 #include <sys/resource.h>
 
 enum { TRIES = 100000 };
@@ -58,18 +59,39 @@ static void calls_fail(MPI_Group world) {
     post_until_refused();
 }
 
+static pthread_mutex_t plenty = PTHREAD_MUTEX_INITIALIZER; /* held until the memory is gone */
+
+/* This thread has never failed, so the library has set nothing aside for it. */
+static void *fail_for_the_first_time(void *unused) {
+    pthread_mutex_lock(&plenty);
+    void **taken = hoard();
+    MPI_Info info;
+    int size;
+    expect_no_memory(MPI_Info_create(&info));
+    EXPECT_ERROR(MPI_Comm_size(MPI_COMM_NULL, &size), MPI_ERR_COMM);
+    give_back(taken);
+    pthread_mutex_unlock(&plenty);
+    return unused;
+}
+
 int main(void) {
-    test_begin();
+    test_begin_threads(MPI_THREAD_SERIALIZED);
     MPI_Group world;
     MPI_Comm_group(MPI_COMM_WORLD, &world);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     MPI_Barrier(MPI_COMM_WORLD);
+
+    pthread_t thread;
+    pthread_mutex_lock(&plenty);
+    EXPECT_EQUAL(pthread_create(&thread, NULL, fail_for_the_first_time, NULL), 0);
 
     struct rlimit usual;
     getrlimit(RLIMIT_DATA, &usual);
     EXPECT_EQUAL(setrlimit(RLIMIT_DATA, &(struct rlimit){1, usual.rlim_max}), 0);
     void **taken = hoard();
     calls_fail(world);
+    pthread_mutex_unlock(&plenty);
+    pthread_join(thread, NULL);
     give_back(taken);
     setrlimit(RLIMIT_DATA, &usual);
 
