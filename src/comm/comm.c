@@ -33,6 +33,7 @@ static void comm_open(struct comm *comm, struct group *group, struct group *remo
     comm->send_buffer = NULL;
     comm->session_send_buffer = group->session ? &group->session->send_buffer : NULL;
     comm->attributes = (struct attributes){0};
+    comm->profiled_collectives = 0;
     comm->assertions = 0;
     comm->asserted_kinds = NULL;
     comm->is_private = comm->is_freed = false;
