@@ -1,6 +1,8 @@
 /* What the ABI says about itself, and about Fortran. */
 #include "binding/queries.h"
 
+#include <stdlib.h>
+
 static const struct info_entry abi_facts[] = {
     {"mpi_aint_size", "8"}, {"mpi_count_size", "8"}, {"mpi_offset_size", "8"}};
 
@@ -53,7 +55,8 @@ int abi_set_fortran_info(const struct info *info) {
     for (size_t i = 0; i < LENGTH_OF(fortran_facts); i++) {
         const struct info_entry *fact = &fortran_facts[i];
         const char *value = info_find(info, fact->key);
-        if (value && strstr(fact->key, "_size") && strcmp(value, fact->value) != 0)
+        if (!value || !strstr(fact->key, "_size")) continue;
+        if (info_number(info, fact->key, 0) != strtol(fact->value, NULL, 10))
             return error_raise(MPI_ERR_ABI,
                                "%s is %s, but only %s is supported; compile with the "
                                "default kinds",

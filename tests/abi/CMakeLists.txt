@@ -1,3 +1,4 @@
+sluice_mpi_test(queries 1)
 sluice_mpi_test(tour 3)
 add_dependencies(tests_abi product)
 foreach(name binaries constants wrappers)
