@@ -261,10 +261,6 @@ class Argument:
             crossing.before = self._present(" && user_n > 0")
         elif not self.parameter.nullable:
             crossing.checks = self._checks(self.user, self.name, f'"{self.name}"')
-        if kind.name == "errcodes":
-            is_multiple = "multiple" in self.signature.name
-            counts = "array_of_maxprocs, count" if is_multiple else "&maxprocs, 1"
-            crossing.always = [f"if (code == MPI_ERR_SPAWN) errcodes_out({self.name}, {counts});"]
         if kind.name == "detached":
             crossing.on_success = [f"*{self.name} = send_buffer_out(*{self.name});"]
         return crossing

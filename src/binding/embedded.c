@@ -47,8 +47,3 @@ void contents_out(struct datatype *type, int *integers) {
         arguments[i] = darg_out(arguments[i]);
     }
 }
-
-void errcodes_out(int *codes, const int *process_counts, int count) {
-    for (int command = 0; codes && command < count; command++)
-        for (int i = 0; i < process_counts[command]; i++, codes++) *codes = error_out(*codes);
-}

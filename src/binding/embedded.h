@@ -9,5 +9,3 @@
 void attribute_out(int keyval, intptr_t *value, enum attribute_form form);
 /* The integers of MPI_Type_get_contents. */
 void contents_out(struct datatype *type, int *integers);
-/* The codes of a failed spawn of `count` commands. Only the root knows how many there are. */
-void errcodes_out(int *codes, const int *process_counts, int count);

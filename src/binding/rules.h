@@ -23,6 +23,13 @@ static inline int outdegree(const struct comm *comm) {
     return comm->topology->destination_count;
 }
 
+/* The length of the lists of several `lengths`, laid end to end. */
+static inline int64_t total(const int *lengths, int count) {
+    int64_t sum = 0;
+    for (int i = 0; i < count; i++) sum += lengths[i];
+    return sum;
+}
+
 static inline bool is_present(const void *pointer) {
     return pointer;
 }

@@ -11,8 +11,6 @@
 #include <stdlib.h>
 
 static int check_ranks(const struct comm *comm, int count, const int *ranks, const char *name) {
-    if (count < 0) return error_raise(MPI_ERR_ARG, "the number of %s is %d", name, count);
-    if (count > 0 && !ranks) return error_raise(MPI_ERR_ARG, "%s is NULL", name);
     for (int i = 0; i < count; i++)
         if (ranks[i] != MPI_PROC_NULL && (ranks[i] < 0 || ranks[i] >= comm->messages.size))
             return error_raise(MPI_ERR_RANK, "%s[%d] is %d, but the ranks are 0 to %d", name, i,
@@ -187,10 +185,9 @@ static int check_edges(const struct comm *comm, struct edges *edges) {
     TRY(comm_require_intra(comm));
     TRY(check_ranks(comm, edges->count, edges->sources, "sources"));
     for (int i = 0; i < edges->count; i++)
-        if (edges->degrees[i] < 0 ||
-            __builtin_add_overflow(edges->total, edges->degrees[i], &edges->total))
-            return error_raise(MPI_ERR_ARG, "degrees[%d] is %d, which is no possible degree", i,
-                               edges->degrees[i]);
+        if (__builtin_add_overflow(edges->total, edges->degrees[i], &edges->total))
+            return error_raise(MPI_ERR_ARG, "the degrees add up to more than an int can count; "
+                                            "have other ranks name some of the edges");
     TRY(check_ranks(comm, edges->total, edges->destinations, "destinations"));
     return check_weights(edges->total, edges->weights, "weights");
 }

@@ -50,8 +50,10 @@ static char *environment_of(const struct info *info) {
     }
     const char *variables = info_find(info, "env");
     if (variables) fputs(variables, file);
-    fclose(file);
-    return text;
+    bool is_cut = ferror(file);
+    if (fclose(file) == 0 && !is_cut) return text;
+    free(text);
+    return NULL;
 }
 
 static const char *find_either(const struct info *info, const char *key, const char *synonym) {
@@ -94,7 +96,7 @@ static int launch_and_accept(const struct programs *programs, struct wire *wire)
 
 int comm_spawn_multiple(int count, char *const *names, char ***arguments, const int *sizes,
                         struct info *const *infos, int root, struct comm *comm, struct comm **made,
-                        int *errcodes) {
+                        int *errcodes, int failure_code) {
     TRY(comm_require_intra(comm));
     const struct programs programs = {count, names, arguments, sizes, infos};
     bool is_root = comm->messages.rank == root;
@@ -105,14 +107,14 @@ int comm_spawn_multiple(int count, char *const *names, char ***arguments, const 
     if (is_root && !error) error = launch_and_accept(&programs, &wire);
     error = groups_meet(comm, root, &wire.bridge, error, made);
     wire_close(&wire);
-    for (int i = 0; errcodes && i < total; i++) errcodes[i] = error ? MPI_ERR_SPAWN : MPI_SUCCESS;
+    for (int i = 0; errcodes && i < total; i++) errcodes[i] = error ? failure_code : MPI_SUCCESS;
     return error;
 }
 
 int comm_spawn(const char *name, char **argv, int size, struct info *info, int root,
-               struct comm *comm, struct comm **made, int *errcodes) {
+               struct comm *comm, struct comm **made, int *errcodes, int failure_code) {
     return comm_spawn_multiple(1, (char *const *)&name, &argv, &size, &info, root, comm, made,
-                               errcodes);
+                               errcodes, failure_code);
 }
 
 int comm_meet_parent(void) {

@@ -80,16 +80,42 @@ static void ask_about_ranks(void) {
     EXPECT(line == MPI_COMM_NULL);
 }
 
+/* Open MPI lets a distributed graph name MPI_PROC_NULL, as a grid does at its edges. */
+static void name_null_neighbors(void) {
+    MPI_Comm graph;
+    int named[2] = {MPI_PROC_NULL, world_rank}, ones[2] = {1, 1};
+    int sources[3] = {[2] = -1}, destinations[3] = {[2] = -3}, weights[2][3];
+    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 2, named, ones, 2, named, ones, MPI_INFO_NULL, 0,
+                                   &graph);
+    MPI_Dist_graph_neighbors(graph, 3, sources, weights[0], 3, destinations, weights[1]);
+    EXPECT(!memcmp(sources, named, sizeof named) && !memcmp(destinations, named, sizeof named));
+    EXPECT(sources[2] == -1 && destinations[2] == -3);
+    MPI_Comm_free(&graph);
+
+    MPI_Dist_graph_create(MPI_COMM_WORLD, 2, named, ones, (int[]){world_rank, MPI_PROC_NULL}, ones,
+                          MPI_INFO_NULL, 0, &graph);
+    MPI_Dist_graph_neighbors(graph, 1, sources, weights[0], 1, destinations, weights[1]);
+    EXPECT(sources[0] == MPI_PROC_NULL && destinations[0] == MPI_PROC_NULL);
+    MPI_Comm_free(&graph);
+}
+
 static void decode_datatype(void) {
     MPI_Datatype block, old;
     MPI_Aint unused;
-    int integers[5], counts[3], combiner;
+    int integers[8], counts[3], combiner;
     MPI_Type_create_subarray(1, (int[]){4}, (int[]){2}, (int[]){1}, MPI_ORDER_FORTRAN, MPI_FLOAT,
                              &block);
     MPI_Type_get_envelope(block, &counts[0], &counts[1], &counts[2], &combiner);
     MPI_Type_get_contents(block, 5, 0, 1, integers, &unused, &old);
     EXPECT(combiner == MPI_COMBINER_SUBARRAY && integers[4] == MPI_ORDER_FORTRAN);
     EXPECT(old == MPI_FLOAT);
+    MPI_Type_free(&block);
+    MPI_Type_create_darray(2, 1, 1, (int[]){4}, (int[]){MPI_DISTRIBUTE_CYCLIC},
+                           (int[]){MPI_DISTRIBUTE_DFLT_DARG}, (int[]){2}, MPI_ORDER_C, MPI_FLOAT,
+                           &block);
+    MPI_Type_get_contents(block, 8, 0, 1, integers, &unused, &old);
+    EXPECT(integers[4] == MPI_DISTRIBUTE_CYCLIC && integers[5] == MPI_DISTRIBUTE_DFLT_DARG);
+    EXPECT(integers[6] == 2 && integers[7] == MPI_ORDER_C);
     MPI_Type_free(&block);
 
     char name[MPI_MAX_OBJECT_NAME];
@@ -140,6 +166,12 @@ static void make_mistakes(void) {
     int size;
     EXPECT_ERROR(MPI_Type_size(MPI_DATATYPE_NULL, &size), MPI_ERR_TYPE);
     EXPECT_EQUAL(heard_class, MPI_ERR_TYPE);
+    MPI_Comm children;
+    int codes[2];
+    EXPECT_ERROR(MPI_Comm_spawn("./absent", MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
+                                &children, codes),
+                 MPI_ERR_SPAWN);
+    EXPECT(class_of(codes[0]) == MPI_ERR_SPAWN && class_of(codes[1]) == MPI_ERR_SPAWN);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
@@ -171,6 +203,7 @@ int main(void) {
     exchange_messages();
     reduce();
     ask_about_ranks();
+    name_null_neighbors();
     decode_datatype();
     keep_attributes();
     make_mistakes();
