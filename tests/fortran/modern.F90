@@ -9,6 +9,7 @@ program modern
   call MPI_Comm_rank(rank=rank, comm=MPI_COMM_WORLD)
   call MPI_Comm_size(comm=MPI_COMM_WORLD, size=ranks)
   call send_sections()
+  call stage_sections()
   call reduce_sections()
   call misuse_sections()
   call count_largely()
@@ -36,6 +37,24 @@ contains
     EXPECT(all(pairs%key == [1, 2, 3]) .and. all(pairs%value == 0.5))
   end subroutine
 
+  ! A datatype that is wider than an element cannot pick the elements out, so they are staged.
+  subroutine stage_sections()
+    integer, asynchronous :: to(4)
+    type(MPI_Request) :: request
+    type(MPI_Status) :: status
+    logical :: cancelled
+    to = 0
+    call MPI_Irecv(to(::2), 1, MPI_2INTEGER, 0, 0, MPI_COMM_SELF, request)
+    call MPI_Send([5, 6], 1, MPI_2INTEGER, 0, 0, MPI_COMM_SELF)
+    call MPI_Wait(request, status)
+    EXPECT(all(to == [5, 0, 6, 0]) .and. status%MPI_SOURCE == 0)
+    call MPI_Irecv(to(::2), 1, MPI_2INTEGER, 0, 0, MPI_COMM_SELF, request)
+    call MPI_Cancel(request)
+    call MPI_Wait(request, status)
+    call MPI_Test_cancelled(status, cancelled)
+    EXPECT(cancelled .and. all(to == [5, 0, 6, 0]))
+  end subroutine
+
   subroutine reduce_sections()
     integer, asynchronous :: table(2, 3)
     type(MPI_Request) :: request
@@ -53,6 +72,9 @@ contains
       EXPECT(all(table(2, :) == i * 10 + ranks - 1))
     end do
     call MPI_Request_free(request)
+
+    call MPI_Allreduce(MPI_IN_PLACE, table(2, :), 3, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD)
+    EXPECT(all(table(2, :) == (20 + ranks - 1) * ranks) .and. all(table(1, :) == 20 + rank))
   end subroutine
 
   subroutine misuse_sections()
@@ -60,6 +82,9 @@ contains
     type(MPI_Win) :: window
     call MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN)
     call MPI_Send(numbers(::2), 4, MPI_INTEGER, MPI_PROC_NULL, 0, MPI_COMM_WORLD, code)
+    call MPI_Error_class(code, class)
+    EXPECT(class == MPI_ERR_COUNT)
+    call MPI_Send(numbers(::2), 2, MPI_2INTEGER, MPI_PROC_NULL, 0, MPI_COMM_WORLD, code)
     call MPI_Error_class(code, class)
     EXPECT(class == MPI_ERR_COUNT)
     call MPI_Win_create(numbers(::2), 12_8, 4, MPI_INFO_NULL, MPI_COMM_WORLD, window, code)

@@ -135,6 +135,190 @@ contains
     EXPECT(deletions == 2)
   end subroutine
 
+#if FORM != 8
+  subroutine count_old_deletion(comm, keyval, value, state, result)
+    integer :: comm, keyval, value, state, result
+    EXPECT(value == -7 .and. state == -5)
+    deletions = deletions + 1
+    result = MPI_SUCCESS
+  end subroutine
+
+  subroutine keep_narrow_attributes()
+    integer :: first, second, keyval, value
+    logical :: found
+    deletions = 0
+    call MPI_Keyval_create(MPI_DUP_FN, count_old_deletion, keyval, -5, ierror)
+    call MPI_Comm_dup(MPI_COMM_SELF, first, ierror)
+    call MPI_Attr_put(first, keyval, -7, ierror)
+    call MPI_Comm_dup(first, second, ierror)
+    call MPI_Attr_get(second, keyval, value, found, ierror)
+    call MPI_Comm_free(first, ierror)
+    call MPI_Comm_free(second, ierror)
+    EXPECT(found .and. value == -7 .and. deletions == 2)
+    call MPI_Attr_get(MPI_COMM_WORLD, MPI_IO, value, found, ierror)
+    EXPECT(found .and. value == MPI_ANY_SOURCE)
+  end subroutine
+#endif
+
+  ! Each callback of the generalized request appends a digit to its state.
+  subroutine on_cancel(state, complete, result)
+    integer(MPI_ADDRESS_KIND) :: state
+    logical :: complete
+    integer :: result
+    state = state * 10 + merge(0, 1, complete)
+    result = MPI_SUCCESS
+  end subroutine
+
+  subroutine on_query(state, status, result)
+    integer(MPI_ADDRESS_KIND) :: state
+    STATUS :: ONE_STATUS(status)
+    integer :: result
+    state = state * 10 + 2
+    FIELD(status, MPI_TAG) = 8
+    call MPI_Status_set_elements(status, MPI_INTEGER, 3, result)
+  end subroutine
+
+  subroutine on_free(state, result)
+    integer(MPI_ADDRESS_KIND) :: state
+    integer :: result
+    state = state * 10 + 3
+    result = MPI_SUCCESS
+  end subroutine
+
+  subroutine generalize_request()
+    HANDLE(MPI_Request) :: request
+    STATUS :: ONE_STATUS(status)
+    integer(MPI_ADDRESS_KIND), volatile :: state
+    integer :: count
+    state = 0
+    call MPI_Grequest_start(on_query, on_free, on_cancel, state, request, ierror)
+    call MPI_Cancel(request, ierror)
+    call MPI_Grequest_complete(request, ierror)
+    call MPI_Wait(request, status, ierror)
+    call MPI_Get_count(status, MPI_INTEGER, count, ierror)
+    EXPECT(state == 123 .and. count == 3 .and. FIELD(status, MPI_TAG) == 8)
+  end subroutine
+
+  subroutine add_state(user, datatype, count, file, position, state, result)
+#if FORM == 8
+    type(c_ptr), value :: user, file
+    integer, pointer :: from, to
+#else
+    integer :: user, file
+#endif
+    HANDLE(MPI_Datatype) :: datatype
+    integer :: count, result
+    integer(MPI_OFFSET_KIND) :: position
+    integer(MPI_ADDRESS_KIND) :: state
+    EXPECT(datatype == MPI_INTEGER .and. count == 1 .and. position == 0)
+#if FORM == 8
+    call c_f_pointer(user, from)
+    call c_f_pointer(file, to)
+    to = from + int(state)
+#else
+    file = user + int(state)
+#endif
+    result = MPI_SUCCESS
+  end subroutine
+
+  subroutine give_extent(datatype, extent, state, result)
+    HANDLE(MPI_Datatype) :: datatype
+    integer(MPI_ADDRESS_KIND) :: extent, state
+    integer :: result
+    EXPECT(datatype == MPI_INTEGER .and. state == 100)
+    extent = 4
+    result = MPI_SUCCESS
+  end subroutine
+
+  subroutine convert_in_file()
+    HANDLE(MPI_File) :: file
+    integer :: number
+#if FORM == 90
+    external :: MPI_CONVERSION_FN_NULL ! MPICH's module lacks it
+#endif
+    call MPI_Register_datarep("raised", MPI_CONVERSION_FN_NULL, add_state, give_extent, 100_8, ierror)
+    call MPI_File_open(MPI_COMM_WORLD, "raised.data", &
+                       MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &
+                       file, ierror)
+    call MPI_File_set_view(file, 4_8 * rank, MPI_INTEGER, MPI_INTEGER, "raised", MPI_INFO_NULL, ierror)
+    call MPI_File_write_at(file, 0_8, rank, 1, MPI_INTEGER, MPI_STATUS_IGNORE, ierror)
+    call MPI_File_read_at(file, 0_8, number, 1, MPI_INTEGER, MPI_STATUS_IGNORE, ierror)
+    EXPECT(ierror == MPI_SUCCESS .and. number == rank + 100)
+    call MPI_File_close(file, ierror)
+  end subroutine
+
+  ! The lengths of the arrays of datatypes come from the communicator.
+  subroutine visit_neighbors()
+    HANDLE(MPI_Comm) :: star
+    HANDLE(MPI_Datatype) :: types(3)
+    integer :: sources, destinations, sent(3), received(3)
+    logical :: weighted
+    call MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, [0], MPI_UNWEIGHTED, merge(3, 0, rank == 0), &
+                                        [0, 1, 2], MPI_UNWEIGHTED, MPI_INFO_NULL, .false., star, ierror)
+    call MPI_Dist_graph_neighbors_count(star, sources, destinations, weighted, ierror)
+    EXPECT(.not. weighted)
+    types = MPI_INTEGER
+    sent = [1, 2, 3] + 10 * rank
+    call MPI_Neighbor_alltoallw(sent, [1, 1, 1], [0_8, 4_8, 8_8], types, received, [1], [0_8], types, &
+                                star, ierror)
+    EXPECT(received(1) == rank + 1)
+    call MPI_Alltoallw(sent, [1, 1, 1], [0, 4, 8], types, received, [1, 1, 1], [0, 4, 8], types, star, &
+                       ierror)
+    EXPECT(all(received == [1, 11, 21] + rank))
+    call MPI_Comm_free(star, ierror)
+  end subroutine
+
+  ! Each child tells its parents its arguments, in brackets.
+  subroutine answer_parents(parents)
+    HANDLE(MPI_Comm) :: parents
+    character(len=20) :: text, word
+    integer :: i, length
+    text = ""
+    do i = 1, command_argument_count()
+      call get_command_argument(i, word, length)
+      text = trim(text)//"["//word(:length)//"]"
+    end do
+    call MPI_Send(text, len(text), MPI_CHARACTER, 0, 0, parents, ierror)
+    call MPI_Comm_disconnect(parents, ierror)
+    call MPI_Finalize(ierror)
+    stop
+  end subroutine
+
+  subroutine expect_arguments(children, child, expected)
+    HANDLE(MPI_Comm) :: children
+    integer :: child
+    character(len=*) :: expected
+    character(len=20) :: text
+    call MPI_Recv(text, len(text), MPI_CHARACTER, child, 0, children, MPI_STATUS_IGNORE, ierror)
+    EXPECT(text == expected)
+  end subroutine
+
+  subroutine spawn_with_arguments()
+    HANDLE(MPI_Comm) :: children
+    character(len=500) :: commands(2)
+    character(len=6) :: arguments(2, 3)
+    integer :: codes(2)
+    call get_command_argument(0, commands(1))
+    commands(2) = commands(1)
+    arguments(1, :) = ["a b   ", " c    ", "      "]
+    arguments(2, :) = ["filled", "      ", "unseen"]
+    codes = -1
+    call MPI_Comm_spawn_multiple(2, commands, arguments, [1, 1], [MPI_INFO_NULL, MPI_INFO_NULL], 0, &
+                                 MPI_COMM_SELF, children, codes, ierror)
+    EXPECT(all(codes == MPI_SUCCESS))
+    call expect_arguments(children, 0, "[a b][c]")
+    call expect_arguments(children, 1, "[filled]")
+    call MPI_Comm_disconnect(children, ierror)
+    call MPI_Comm_spawn(commands(1), arguments(1, :), 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, children, &
+                        MPI_ERRCODES_IGNORE, ierror)
+    call expect_arguments(children, 0, "[a b][c]")
+    call MPI_Comm_disconnect(children, ierror)
+    call MPI_Comm_spawn(commands(1), MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, children, &
+                        MPI_ERRCODES_IGNORE, ierror)
+    call expect_arguments(children, 0, "")
+    call MPI_Comm_disconnect(children, ierror)
+  end subroutine
+
   subroutine measure_types()
     HANDLE(MPI_Datatype) :: datatype
     class(*), allocatable :: anything
@@ -154,13 +338,23 @@ end module
 program tour
   use visits
   implicit none
+  HANDLE(MPI_Comm) :: parents
   call MPI_Init(ierror)
+  call MPI_Comm_get_parent(parents, ierror)
+  if (parents /= MPI_COMM_NULL) call answer_parents(parents)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, ierror)
   call MPI_Comm_size(MPI_COMM_WORLD, ranks, ierror)
   call exchange_messages()
   call use_special_addresses()
   call pass_strings_and_logicals()
   call call_back()
+#if FORM != 8
+  call keep_narrow_attributes()
+#endif
+  call generalize_request()
+  call convert_in_file()
+  call visit_neighbors()
+  if (rank == 0) call spawn_with_arguments()
   call measure_types()
   EXPECT(MPI_Wtick() > 0 .and. MPI_Wtick() < 1)
   call MPI_Finalize(ierror)

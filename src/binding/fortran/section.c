@@ -133,6 +133,14 @@ static int make_type(const struct grid *grid, int64_t count, MPI_Datatype item,
     return code;
 }
 
+/* Whether `count` items of a datatype with these bounds lie within the elements in a row. */
+static bool holds(const struct array *array, int64_t count, int64_t extent, int64_t true_lb,
+                  int64_t true_extent) {
+    int64_t bytes = grid_of(array, 1).items, last;
+    if (__builtin_mul_overflow(count - 1, extent, &last)) return false;
+    return min64(last, 0) >= -true_lb && max64(last, 0) <= bytes - true_lb - true_extent;
+}
+
 void *section_typed(struct sections *sections, const struct array *array, bool is_output,
                     bool can_stage, MPI_Count *count, MPI_Datatype *type) {
     if (likely(is_contiguous(array)) || *count <= 0) return address_from_fortran(array->base);
@@ -144,14 +152,14 @@ void *section_typed(struct sections *sections, const struct array *array, bool i
 
     bool tiles = extent > 0 && (MPI_Aint)array->element_size % extent == 0 && true_lb >= 0 &&
                  true_lb + true_extent <= extent;
-    if (!tiles)
-        return can_stage ? section_staged(sections, array, is_output)
-                         : section_contiguous(sections, array);
-    struct grid grid = grid_of(array, extent);
-    if (*count > grid.items)
+    if (!tiles && !can_stage) return section_contiguous(sections, array);
+    if (!holds(array, *count, extent, true_lb, true_extent)) {
         refuse(sections, MPI_ERR_COUNT, "the count is more than the array section holds; lower it");
-    else
-        sections->error = make_type(&grid, *count, *type, type);
+        return NULL;
+    }
+    if (!tiles) return section_staged(sections, array, is_output);
+    struct grid grid = grid_of(array, extent);
+    sections->error = make_type(&grid, *count, *type, type);
     if (!sections->error) sections->types[sections->type_count++] = *type;
     *count = 1;
     return array->base;
