@@ -87,6 +87,9 @@ static void whole(void) {
     MPI_Graph_neighbors(graph, world_rank, EDGES, copy[0]);
     EXPECT(degree == list_edges(0, own, copy[1]) && !memcmp(own, copy[0], degree * sizeof(int)));
     MPI_Comm_free(&graph);
+    int mapped;
+    MPI_Graph_map(MPI_COMM_WORLD, 1, (int[]){0}, NULL, &mapped);
+    EXPECT_EQUAL(mapped, world_rank ? MPI_UNDEFINED : 0);
 }
 
 int main(void) {

@@ -43,6 +43,10 @@ static void start_listening(struct listener *listener, int index) {
     MPI_T_event_register_callback(listener->registration, MPI_T_CB_REQUIRE_THREAD_SAFE,
                                   MPI_INFO_NULL, listener, on_event);
     MPI_T_event_set_dropped_handler(listener->registration, on_dropped);
+    MPI_Info hints;
+    int count = -1;
+    EXPECT(!MPI_T_event_handle_get_info(listener->registration, &hints));
+    EXPECT(!MPI_Info_get_nkeys(hints, &count) && count == 0 && !MPI_Info_free(&hints));
 }
 
 static void send_early(int count) {
@@ -73,6 +77,7 @@ static void describes_itself(int index) {
     EXPECT(!MPI_T_event_get_info(index, NULL, NULL, NULL, NULL, NULL, &count, NULL, NULL, NULL,
                                  NULL, NULL));
 
+    EXPECT(!MPI_T_source_get_num(&count) && count == 1);
     MPI_T_source_order order;
     MPI_Count per_second;
     EXPECT(!MPI_T_source_get_info(0, NULL, NULL, NULL, NULL, &order, &per_second, NULL, NULL));

@@ -36,6 +36,8 @@ static void names_lead_back_to_their_index(void) {
     EXPECT_EQUAL(MPI_T_cvar_get_index("colour", &found), MPI_T_ERR_INVALID_NAME);
     size = 4;
     MPI_T_category_get_info(0, name, &size, NULL, NULL, NULL, NULL, NULL);
+    EXPECT(MPI_T_category_get_index("Sluice", &found) == MPI_SUCCESS && found == 0);
+    EXPECT_EQUAL(MPI_T_category_get_index("colour", &found), MPI_T_ERR_INVALID_NAME);
     EXPECT(strcmp(name, "Slu") == 0 && size == sizeof "Sluice");
 }
 

@@ -46,6 +46,14 @@ static void allocates_memory(void) {
     EXPECT_ERROR(MPI_Alloc_mem(-1, MPI_INFO_NULL, &memory), MPI_ERR_ARG);
 }
 
+static void names_its_host(void) {
+    char name[MPI_MAX_PROCESSOR_NAME], host[MPI_MAX_PROCESSOR_NAME];
+    int length, size = sizeof host, found;
+    MPI_Get_processor_name(name, &length);
+    MPI_Info_get_string(MPI_INFO_ENV, "host", &size, host, &found);
+    EXPECT(found && !strcmp(name, host) && length == size - 1);
+}
+
 int main(void) {
     expect_phase(0, 0);
     test_begin_threads(MPI_THREAD_SERIALIZED);
@@ -55,6 +63,7 @@ int main(void) {
     expect_phase(1, 0);
     knows_its_threads();
     allocates_memory();
+    names_its_host();
     EXPECT(MPI_Wtime() > start && MPI_Wtick() > 0 && MPI_Wtick() <= 0.01);
     test_end();
     expect_phase(1, 1);
