@@ -1,6 +1,6 @@
 /* What every MPI object starts with, and the table that turns a handle's index into the object.
  *
- * A predefined object's index is its value in the standard ABI, which is below HANDLE_FIRST_USER.
+ * A predefined object's index is its value in the standard ABI, below HANDLE_PREDEFINED_LIMIT.
  * Each binding encodes indexes as its ABI requires. */
 #pragma once
 
@@ -28,7 +28,12 @@ struct object {
     void (*destroy)(struct object *object); /* never called for a predefined object */
 };
 
-enum { HANDLE_FIRST_USER = 1024, HANDLE_PAGE = 4096, HANDLE_LIMIT = 1 << 26 };
+enum {
+    HANDLE_PREDEFINED_LIMIT = 1024,
+    HANDLE_FIRST_USER = 4096, /* the standard ABI reserves the values below */
+    HANDLE_PAGE = 8192,
+    HANDLE_LIMIT = 1 << 26,
+};
 
 extern HIDDEN struct object *handle_first_page[HANDLE_PAGE];
 struct object *object_find_far(uint64_t index);

@@ -27,7 +27,7 @@ typedef struct {
 #define ABI_T_PVAR_ALL_HANDLES MPI_T_PVAR_ALL_HANDLES
 
 enum { GUESS_COUNT = 512 };
-extern HIDDEN const uint32_t predefined_handles[HANDLE_FIRST_USER];
+extern HIDDEN const uint32_t predefined_handles[HANDLE_PREDEFINED_LIMIT];
 /* The index of the predefined handle that has this slot; no two share one. */
 extern HIDDEN const uint16_t predefined_guesses[GUESS_COUNT];
 #define GUESS_SLOT(handle) ((((handle)&0xff) + ((handle) >> 26) * 47) % GUESS_COUNT)
@@ -44,7 +44,7 @@ static inline uint64_t handle_to_index(intptr_t handle, enum object_kind kind) {
 }
 
 static inline intptr_t handle_from_index(uint32_t index, enum object_kind kind) {
-    if (index < HANDLE_FIRST_USER && (predefined_handles[index] || index == HANDLE_FILE_NULL))
+    if (index < HANDLE_PREDEFINED_LIMIT && (predefined_handles[index] || index == HANDLE_FILE_NULL))
         return (int)predefined_handles[index];
     return (int)(handle_mark(kind) | index);
 }

@@ -3,7 +3,7 @@
 
 #include "binding/predefined_callbacks.h"
 
-const uint32_t predefined_handles[HANDLE_FIRST_USER] = {
+const uint32_t predefined_handles[HANDLE_PREDEFINED_LIMIT] = {
 #define PREDEFINED(kind, value, index) [index] = (value),
 #define LACKING(kind, value)
 #include "predefined.def"

@@ -24,7 +24,7 @@ typedef struct {
 #define ABI_WEIGHTS_EMPTY ((int *)3)
 #define ABI_T_PVAR_ALL_HANDLES ((void *)-1)
 
-extern HIDDEN const void *const predefined_objects[HANDLE_FIRST_USER];
+extern HIDDEN const void *const predefined_objects[HANDLE_PREDEFINED_LIMIT];
 
 static inline uint64_t handle_to_index(intptr_t handle, enum object_kind kind) {
     (void)kind;
@@ -35,7 +35,7 @@ static inline uint64_t handle_to_index(intptr_t handle, enum object_kind kind) {
 
 static inline intptr_t handle_from_index(uint32_t index, enum object_kind kind) {
     (void)kind;
-    if (index < HANDLE_FIRST_USER && predefined_objects[index])
+    if (index < HANDLE_PREDEFINED_LIMIT && predefined_objects[index])
         return (intptr_t)predefined_objects[index];
     return (intptr_t)index << 1 | 1;
 }

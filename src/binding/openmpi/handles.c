@@ -25,7 +25,7 @@ enum {
 /* Programs built with Open MPI 4's C++ header import it. */
 OBJECT(ERRHANDLER, ompi_mpi_errors_throw_exceptions);
 
-const void *const predefined_objects[HANDLE_FIRST_USER] = {
+const void *const predefined_objects[HANDLE_PREDEFINED_LIMIT] = {
 #define PREDEFINED(kind, symbol, index, fortran) [index] = (symbol),
 #define LACKING(kind, symbol)
 #include "predefined.def"
@@ -36,13 +36,14 @@ const void *const predefined_objects[HANDLE_FIRST_USER] = {
 enum { FORTRAN_FIRST_OTHER = 128 };
 
 int handle_to_int(intptr_t handle, enum object_kind kind) {
-    static const uint8_t integer_plus_one[HANDLE_FIRST_USER] = {
+    static const uint8_t integer_plus_one[HANDLE_PREDEFINED_LIMIT] = {
 #define PREDEFINED(kind, symbol, index, fortran) [index] = (fortran) + 1,
 #define LACKING(kind, symbol)
 #include "predefined.def"
     };
     uint64_t index = handle_to_index(handle, kind);
-    if (index < HANDLE_FIRST_USER && integer_plus_one[index]) return integer_plus_one[index] - 1;
+    if (index < HANDLE_PREDEFINED_LIMIT && integer_plus_one[index])
+        return integer_plus_one[index] - 1;
     return index && index < HANDLE_LIMIT ? (int)index + FORTRAN_FIRST_OTHER : -1;
 }
 

@@ -1,5 +1,5 @@
-/* The standard ABI. The core uses its constants, and a predefined handle is the object's index, so
- * nearly every conversion is the identity. Each ABI's abi.h defines the same names. */
+/* The standard ABI. The core uses its constants, and a handle is the object's index, so nearly
+ * every conversion is the identity. Each ABI's abi.h defines the same names. */
 #pragma once
 
 #include "object/object.h"
@@ -25,17 +25,14 @@ typedef struct {
 #define ABI_WEIGHTS_EMPTY MPI_WEIGHTS_EMPTY
 #define ABI_T_PVAR_ALL_HANDLES MPI_T_PVAR_ALL_HANDLES
 
-/* The standard reserves the values below 4,096 for predefined handles. The others have this bit. */
-enum { HANDLE_USER_BIT = HANDLE_LIMIT };
-
 static inline uint64_t handle_to_index(intptr_t handle, enum object_kind kind) {
     (void)kind;
-    return handle & ~(intptr_t)HANDLE_USER_BIT;
+    return handle;
 }
 
 static inline intptr_t handle_from_index(uint32_t index, enum object_kind kind) {
     (void)kind;
-    return index < HANDLE_FIRST_USER ? index : index | HANDLE_USER_BIT;
+    return index;
 }
 
 static inline int handle_to_int(intptr_t handle, enum object_kind kind) {
