@@ -10,12 +10,15 @@
 /* Puts bytes [offset, offset + frame->length) of `data` on the link. */
 static ALWAYS_INLINE bool try_data(struct link *link, const struct sluice_frame *frame,
                                    const struct buffer *data, int64_t offset) {
-    if (likely(data->type->dense))
-        return link_try(link, frame, (void *)((uintptr_t)buffer_start(data) + offset));
-    void *space = link->transport->reserve(&link->shared, frame);
-    if (!space) return false;
-    buffer_pack(data, offset, space, frame->length);
-    link->transport->commit(&link->shared);
+    if (likely(data->type->dense)) {
+        const void *bytes = (void *)((uintptr_t)buffer_start(data) + offset);
+        if (unlikely(!link->send(&link->shared, frame, bytes))) return false;
+    } else {
+        void *space = link->transport->reserve(&link->shared, frame);
+        if (!space) return false;
+        buffer_pack(data, offset, space, frame->length);
+        link->transport->commit(&link->shared);
+    }
     link->frames_sent++;
     return true;
 }
@@ -148,7 +151,9 @@ static void enqueue(struct transfer *send, struct list *queue) {
 static NOINLINE int send_start(struct team *team, const struct buffer *data, int rank, int tag,
                                enum send_mode mode, struct request **request) {
     *request = &finished_send;
-    if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
+    if (rank == MPI_PROC_NULL ||
+        (mode == SEND_STANDARD && !data->type->dense && send_at_once(team, data, rank, tag)))
+        return MPI_SUCCESS;
     struct link *link;
     TRY(link_open(team->remote->peers[rank], &link));
     if (link->is_closed)
@@ -177,25 +182,37 @@ static NOINLINE void look_for_credit(struct team *team, const struct buffer *dat
     if (link && size <= link->eager_limit && credit_cost(size) > link->credit) progress_poll();
 }
 
-static NOINLINE int send_and_wait(struct team *team, struct buffer data, int rank, int tag,
+static NOINLINE int send_and_wait(struct team *team, const struct buffer *data, int rank, int tag,
                                   enum send_mode mode) {
     struct request *request;
-    if (mode == SEND_STANDARD) look_for_credit(team, &data, rank);
-    TRY(send_start(team, &data, rank, tag, mode, &request));
+    if (mode == SEND_STANDARD && rank != MPI_PROC_NULL) look_for_credit(team, data, rank);
+    TRY(send_start(team, data, rank, tag, mode, &request));
     return request_wait(&request, NULL);
+}
+
+/* Only the longer ways below take the address of a buffer, and of a copy, so that the short one
+ * keeps it in registers. */
+static ALWAYS_INLINE bool send_dense_at_once(struct team *team, struct buffer data, int rank,
+                                             int tag, enum send_mode mode) {
+    return likely(mode == SEND_STANDARD && data.type->dense) &&
+           send_at_once(team, &data, rank, tag);
 }
 
 SHORT_PATH int p2p_send(struct team *team, struct buffer data, int rank, int tag,
                         enum send_mode mode) {
-    if (likely(mode == SEND_STANDARD && send_at_once(team, &data, rank, tag))) return MPI_SUCCESS;
-    return send_and_wait(team, data, rank, tag, mode);
+    if (likely(send_dense_at_once(team, data, rank, tag, mode))) return MPI_SUCCESS;
+    struct buffer copy = data;
+    return send_and_wait(team, &copy, rank, tag, mode);
 }
 
 SHORT_PATH int p2p_isend(struct team *team, struct buffer data, int rank, int tag,
                          enum send_mode mode, struct request **request) {
-    if (unlikely(mode != SEND_STANDARD || !send_at_once(team, &data, rank, tag)))
-        return send_start(team, &data, rank, tag, mode, request);
     *request = &finished_send;
+    if (likely(send_dense_at_once(team, data, rank, tag, mode))) return MPI_SUCCESS;
+    struct buffer copy = data;
+    struct request *started;
+    TRY(send_start(team, &copy, rank, tag, mode, &started));
+    *request = started;
     return MPI_SUCCESS;
 }
 

@@ -29,13 +29,19 @@ struct slot {
 };
 _Static_assert(sizeof(struct slot) == CACHE_LINE, "a small message is one cache line");
 
-/* How far the two rings have got. Both counts wrap, and one atomic word holds them. */
-union position {
-    struct {
-        uint32_t slots, lines;
-    };
-    uint64_t word;
-};
+/* A position says how far the two rings have got: slots in its high half and lines in its low. Both
+ * counts wrap, and one atomic word holds them. */
+typedef uint64_t position;
+
+static const position ONE_SLOT = (position)1 << 32;
+
+static inline uint32_t slots_at(position at) {
+    return at >> 32;
+}
+
+static inline uint32_t lines_at(position at) {
+    return at;
+}
 
 /* A large message that both ends are copying; see copy.c. */
 struct shared_copy {
@@ -46,11 +52,11 @@ struct shared_copy {
 
 struct inbox {
     /* Written by senders. */
-    OWN_LINE _Atomic uint64_t claimed;
-    _Atomic uint64_t known_freed; /* a recent `freed`, to keep senders off the reader's line */
+    OWN_LINE _Atomic position claimed;
+    _Atomic position known_freed; /* a recent `freed`, to keep senders off the reader's line */
 
     /* Written by the owner. */
-    OWN_LINE _Atomic uint64_t freed;
+    OWN_LINE _Atomic position freed;
 
     /* Seldom written. */
     OWN_LINE atomic_bool room_is_awaited; /* a sender has gone to sleep on a full ring */
@@ -70,28 +76,32 @@ struct neighbour {
     struct inbox *inbox;
     struct sluice_link *link;
     int local_rank;
-    uint32_t last_slot; /* that this rank claimed there */
+    position last_claim; /* where this rank's latest frame there ends */
     bool has_left;
     bool was_full;    /* a frame was refused since the last sleep */
     enum reach reach; /* whether the kernel copies to and from its memory */
 };
 
+static inline uint32_t lines_for(uint32_t length) {
+    return (length + CACHE_LINE - 1) / CACHE_LINE;
+}
+
 /* The position after a frame with `length` bytes of payload at `before`. A payload never wraps. */
-static inline union position position_after(union position before, uint32_t length) {
-    union position after = {{before.slots + 1, before.lines}};
-    if (length <= SLOT_PAYLOAD) return after;
-    uint32_t needed = (length + CACHE_LINE - 1) / CACHE_LINE;
-    uint32_t until_end = INBOX_LINES - before.lines % INBOX_LINES;
-    after.lines += needed <= until_end ? needed : until_end + needed;
-    return after;
+static inline position position_after(position before, uint32_t length) {
+    if (likely(length <= SLOT_PAYLOAD)) return before + ONE_SLOT;
+    uint32_t needed = lines_for(length), until_end = INBOX_LINES - lines_at(before) % INBOX_LINES;
+    uint32_t lines = lines_at(before) + (needed <= until_end ? needed : until_end + needed);
+    return (slots_at(before) + 1) * ONE_SLOT + lines;
 }
 
-/* The slot and the payload of the frame that ends at `after`. */
-static inline struct slot *slot_before(struct inbox *inbox, union position after) {
-    return &inbox->slots[(after.slots - 1) % INBOX_SLOTS];
+/* The slot of the frame that starts at `at`. */
+static inline struct slot *slot_at(struct inbox *inbox, position at) {
+    return &inbox->slots[slots_at(at) % INBOX_SLOTS];
 }
 
-static inline char *payload_before(struct inbox *inbox, union position after, uint32_t length) {
-    if (length <= SLOT_PAYLOAD) return slot_before(inbox, after)->payload;
-    return inbox->lines[(after.lines - (length + CACHE_LINE - 1) / CACHE_LINE) % INBOX_LINES];
+/* The payload of the frame in `slot`, which ends at `after`. */
+static inline char *payload_of(struct inbox *inbox, struct slot *slot, position after,
+                               uint32_t length) {
+    if (likely(length <= SLOT_PAYLOAD)) return slot->payload;
+    return inbox->lines[(lines_at(after) - lines_for(length)) % INBOX_LINES];
 }

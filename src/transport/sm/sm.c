@@ -25,28 +25,29 @@ HIDDEN extern const struct sluice_transport sm_transport;
 static const struct sluice_core *core;
 static struct inbox *inboxes, *own_inbox;
 static struct neighbour **neighbours; /* by local rank; NULL until there is a link */
-static union position consumed;
-static union position reserved; /* between reserve and commit */
+static position consumed;
 static bool any_was_full;
 
 /* Where this rank's next frame will go if it is like the last. A rank that waits for an answer
  * keeps pulling that slot from the reader, who polls it, so that the next frame finds the line here
  * or on its way, and crosses between the cores once instead of twice. */
 static struct {
-    struct inbox *inbox;
-    union position position;
+    struct neighbour *to;
     int polls_left;
-    int64_t bytes_left; /* of payload */
+    uint32_t length; /* of the payload, until its lines have been asked for */
 } next_send;
 
-static bool fits(union position after, uint64_t freed_word) {
-    union position freed = {.word = freed_word};
-    return after.slots - freed.slots <= INBOX_SLOTS && after.lines - freed.lines <= INBOX_LINES;
+static bool slots_fit(position after, position freed) {
+    return slots_at(after) - slots_at(freed) <= INBOX_SLOTS;
+}
+
+static bool fits(position after, position freed) {
+    return slots_fit(after, freed) && lines_at(after) - lines_at(freed) <= INBOX_LINES;
 }
 
 /* Acquire, here and on `known_freed`: the reader has finished with the space that we overwrite. */
-static NOINLINE bool has_made_room(struct neighbour *to, union position after, uint64_t before) {
-    uint64_t freed = atomic_load_explicit(&to->inbox->freed, memory_order_acquire);
+static NOINLINE bool has_made_room(struct neighbour *to, position after, position before) {
+    position freed = atomic_load_explicit(&to->inbox->freed, memory_order_acquire);
     if (fits(after, freed)) {
         atomic_store_explicit(&to->inbox->known_freed, freed, memory_order_release);
         return true;
@@ -57,77 +58,94 @@ static NOINLINE bool has_made_room(struct neighbour *to, union position after, u
     return false;
 }
 
-/* Orders nothing: the stamp publishes the frame. */
-static ALWAYS_INLINE bool advance(struct inbox *inbox, uint64_t *before, union position after) {
-    return atomic_compare_exchange_weak_explicit(&inbox->claimed, before, after.word,
+/* Orders nothing: the stamp publishes the frame. A rank does not use its own inbox, so on a host
+ * with two nobody competes, and the claim need not wait for earlier stores. */
+static ALWAYS_INLINE bool advance(struct inbox *inbox, position *before, position after) {
+    if (boot.local_size == 2) {
+        atomic_store_explicit(&inbox->claimed, after, memory_order_relaxed);
+        return true;
+    }
+    return atomic_compare_exchange_weak_explicit(&inbox->claimed, before, after,
                                                  memory_order_relaxed, memory_order_relaxed);
 }
 
-static ALWAYS_INLINE bool claim(struct neighbour *to, uint32_t length, union position *after) {
-    struct inbox *inbox = to->inbox;
-    uint64_t before = atomic_load_explicit(&inbox->claimed, memory_order_relaxed);
-    do {
-        *after = position_after((union position){.word = before}, length);
-        uint64_t known_freed = atomic_load_explicit(&inbox->known_freed, memory_order_acquire);
-        if (unlikely(!fits(*after, known_freed)) && !has_made_room(to, *after, before))
-            return false;
-    } while (!advance(inbox, &before, *after));
-    return true;
+static ALWAYS_INLINE void note_claim(struct neighbour *to, position before, position after,
+                                     uint32_t length) {
+    /* Among several senders, the next slot is anybody's. */
+    next_send.polls_left = before == to->last_claim ? WARM_POLLS : 0;
+    next_send.to = to;
+    next_send.length = length;
+    to->last_claim = after;
 }
 
-static ALWAYS_INLINE void publish(struct neighbour *to, struct inbox *inbox, union position after,
-                                  const struct sluice_frame *frame, uint32_t length) {
-    struct slot *slot = slot_before(inbox, after);
+/* Returns where the payload goes; NULL if the inbox is full. */
+static ALWAYS_INLINE char *claim(struct neighbour *to, uint32_t length) {
+    struct inbox *inbox = to->inbox;
+    position before = atomic_load_explicit(&inbox->claimed, memory_order_relaxed), after;
+    do {
+        after = position_after(before, length);
+        position known_freed = atomic_load_explicit(&inbox->known_freed, memory_order_acquire);
+        if (unlikely(!fits(after, known_freed)) && !has_made_room(to, after, before)) return NULL;
+    } while (!advance(inbox, &before, after));
+    note_claim(to, before, after, length);
+    return payload_of(inbox, slot_at(inbox, before), after, length);
+}
+
+static ALWAYS_INLINE void publish(struct inbox *inbox, struct slot *slot, position after,
+                                  const struct sluice_frame *frame) {
     slot->sender = boot.local_rank;
-    slot->frame.length = length;
+    slot->frame.length = frame->length;
     slot->frame.kind = frame->kind;
     slot->frame.word[0] = frame->word[0];
     slot->frame.word[1] = frame->word[1];
     /* Release: the frame and its payload. */
-    atomic_store_explicit(&slot->stamp, after.slots, memory_order_release);
+    atomic_store_explicit(&slot->stamp, slots_at(after), memory_order_release);
     /* The next claim waits for this store, so a burst would pay for each line in turn. */
-    cpu_prefetch_for_write(&inbox->slots[(after.slots + PREFETCH_SLOTS) % INBOX_SLOTS]);
+    cpu_prefetch_for_write(slot_at(inbox, after + PREFETCH_SLOTS * ONE_SLOT));
+}
 
-    /* Among several senders, the next slot is anybody's. */
-    next_send.polls_left = after.slots == to->last_slot + 1 ? WARM_POLLS : 0;
-    to->last_slot = after.slots;
-    next_send.inbox = inbox;
-    next_send.position = after;
-    next_send.bytes_left = length <= WARM_PAYLOAD_LIMIT ? length : 0;
+static ALWAYS_INLINE void publish_last_claim(struct neighbour *to,
+                                             const struct sluice_frame *frame) {
+    publish(to->inbox, slot_at(to->inbox, to->last_claim - ONE_SLOT), to->last_claim, frame);
     doorbell_notify(to->local_rank);
 }
 
 static void warm_next_send(void) {
-    struct inbox *inbox = next_send.inbox;
+    struct inbox *inbox = next_send.to->inbox;
+    position next = next_send.to->last_claim;
     next_send.polls_left--;
-    cpu_prefetch_for_write(&inbox->slots[next_send.position.slots % INBOX_SLOTS]);
-    for (; next_send.bytes_left > SLOT_PAYLOAD; next_send.bytes_left -= CACHE_LINE)
-        cpu_prefetch_for_write(inbox->lines[next_send.position.lines++ % INBOX_LINES]);
+    cpu_prefetch_for_write(slot_at(inbox, next));
+    if (next_send.length <= SLOT_PAYLOAD || next_send.length > WARM_PAYLOAD_LIMIT) return;
+    for (uint32_t line = 0; line < lines_for(next_send.length); line++)
+        cpu_prefetch_for_write(inbox->lines[(lines_at(next) + line) % INBOX_LINES]);
+    next_send.length = 0;
 }
 
-static NOINLINE bool send_any(struct neighbour *to, const struct sluice_frame *frame,
+static NOINLINE bool send_any(struct sluice_link *link, const struct sluice_frame *frame,
                               const void *payload) {
-    union position after;
-    if (!claim(to, frame->length, &after)) return false;
-    copy_bytes(payload_before(to->inbox, after, frame->length), payload, frame->length);
-    publish(to, to->inbox, after, frame, frame->length);
+    char *space = claim(link->state, frame->length);
+    if (!space) return false;
+    copy_bytes(space, payload, frame->length);
+    publish_last_claim(link->state, frame);
     return true;
 }
 
 /* The short-message path: send_any() for a payload that fits the slot, claimed at the first try. */
 static bool sm_send(struct sluice_link *link, const struct sluice_frame *frame,
                     const void *payload) {
+    if (frame->length > SLOT_PAYLOAD) return send_any(link, frame, payload);
     struct neighbour *to = link->state;
     struct inbox *inbox = to->inbox;
-    uint32_t length = frame->length;
-    if (length > SLOT_PAYLOAD) return send_any(to, frame, payload);
-    uint64_t before = atomic_load_explicit(&inbox->claimed, memory_order_relaxed);
-    union position after = position_after((union position){.word = before}, 0);
-    if (unlikely(!fits(after, atomic_load_explicit(&inbox->known_freed, memory_order_acquire)) ||
-                 !advance(inbox, &before, after)))
-        return send_any(to, frame, payload);
-    copy_short(slot_before(inbox, after)->payload, payload, length);
-    publish(to, inbox, after, frame, length);
+    position before = atomic_load_explicit(&inbox->claimed, memory_order_relaxed);
+    position after = before + ONE_SLOT;
+    position known_freed = atomic_load_explicit(&inbox->known_freed, memory_order_acquire);
+    if (unlikely(!slots_fit(after, known_freed) || !advance(inbox, &before, after)))
+        return send_any(link, frame, payload);
+    struct slot *slot = slot_at(inbox, before);
+    copy_short(slot->payload, payload, frame->length);
+    publish(inbox, slot, after, frame);
+    note_claim(to, before, after, 0);
+    doorbell_notify(to->local_rank);
     return true;
 }
 
@@ -135,15 +153,12 @@ static bool sm_send(struct sluice_link *link, const struct sluice_frame *frame,
 static struct sluice_frame reserved_frame;
 
 static void *sm_reserve(struct sluice_link *link, const struct sluice_frame *frame) {
-    struct neighbour *to = link->state;
-    if (!claim(to, frame->length, &reserved)) return NULL;
     reserved_frame = *frame;
-    return payload_before(to->inbox, reserved, frame->length);
+    return claim(link->state, frame->length);
 }
 
 static void sm_commit(struct sluice_link *link) {
-    struct neighbour *to = link->state;
-    publish(to, to->inbox, reserved, &reserved_frame, reserved_frame.length);
+    publish_last_claim(link->state, &reserved_frame);
 }
 
 static COLD struct neighbour *meet(uint32_t local_rank) {
@@ -158,32 +173,26 @@ static COLD void announce_room(void) {
         doorbell_notify(local_rank);
 }
 
-static const struct slot *slot_at(const struct inbox *inbox, union position at) {
-    return &inbox->slots[at.slots % INBOX_SLOTS];
-}
-
-static bool frame_has_arrived(const struct inbox *inbox, union position at) {
+static bool frame_has_arrived(const struct slot *slot, position at) {
     /* Acquire: the frame and its payload. */
-    return atomic_load_explicit(&slot_at(inbox, at)->stamp, memory_order_acquire) == at.slots + 1;
+    return atomic_load_explicit(&slot->stamp, memory_order_acquire) == slots_at(at) + 1;
 }
 
-static NOINLINE void deliver_frames(void) {
+static NOINLINE void deliver_frames(struct slot *slot) {
     struct inbox *inbox = own_inbox;
-    union position at = consumed;
+    position at = consumed;
     int allowance = FRAMES_PER_POLL;
     bool go_on;
     do {
-        const struct slot *slot = slot_at(inbox, at);
         struct neighbour *from = neighbours[slot->sender];
         if (unlikely(!from)) from = meet(slot->sender);
         uint32_t length = slot->frame.length;
         at = position_after(at, length);
-        const void *payload =
-            length <= SLOT_PAYLOAD ? slot->payload : payload_before(inbox, at, length);
-        go_on = core->deliver(from->link, &slot->frame, payload);
+        go_on = core->deliver(from->link, &slot->frame, payload_of(inbox, slot, at, length));
         /* Release: our reads of the space come before a sender's writes to it. */
-        atomic_store_explicit(&inbox->freed, at.word, memory_order_release);
-    } while (go_on && --allowance && frame_has_arrived(inbox, at));
+        atomic_store_explicit(&inbox->freed, at, memory_order_release);
+        slot = slot_at(inbox, at);
+    } while (go_on && --allowance && frame_has_arrived(slot, at));
     consumed = at;
 
     doorbell_order();
@@ -192,8 +201,9 @@ static NOINLINE void deliver_frames(void) {
 }
 
 static bool sm_poll(void) {
-    if (frame_has_arrived(own_inbox, consumed)) {
-        deliver_frames();
+    struct slot *slot = slot_at(own_inbox, consumed);
+    if (frame_has_arrived(slot, consumed)) {
+        deliver_frames(slot);
         return true;
     }
     if (next_send.polls_left) warm_next_send();
@@ -207,7 +217,7 @@ static void notice_departures(void) {
         /* Acquire: its claims in this rank's inbox. */
         if (!neighbour || neighbour->has_left ||
             !atomic_load_explicit(&neighbour->inbox->has_left, memory_order_acquire) ||
-            atomic_load_explicit(&own_inbox->claimed, memory_order_relaxed) != consumed.word)
+            atomic_load_explicit(&own_inbox->claimed, memory_order_relaxed) != consumed)
             continue;
         neighbour->has_left = true;
         core->link_closed(neighbour->link);
@@ -242,6 +252,7 @@ static void sm_connect(struct sluice_link *link, const void *address, size_t siz
 static void sm_disconnect(struct sluice_link *link) {
     struct neighbour *neighbour = link->state;
     neighbours[neighbour->local_rank] = NULL;
+    next_send.polls_left = 0;
     free(neighbour);
 }
 
@@ -260,7 +271,7 @@ static enum sluice_open_result sm_open(const struct sluice_core *services,
     }
     core = services;
     own_inbox = &inboxes[boot.local_rank];
-    consumed.word = atomic_load_explicit(&own_inbox->freed, memory_order_relaxed);
+    consumed = atomic_load_explicit(&own_inbox->freed, memory_order_relaxed);
     copy_open(core, own_inbox);
     self->frame_limit = FRAME_LIMIT;
     self->smallest_part = SMALLEST_PART;
@@ -269,7 +280,6 @@ static enum sluice_open_result sm_open(const struct sluice_core *services,
 }
 
 static void sm_close(void) {
-    next_send.polls_left = 0;
     /* Release: the claims of this rank's last frames. */
     atomic_store_explicit(&own_inbox->has_left, true, memory_order_release);
     copy_close();
