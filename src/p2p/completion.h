@@ -16,14 +16,20 @@ int request_inspect(struct request *request, struct status *status);
 
 int request_conclude_slowly(struct request **slot, struct status *status);
 
-/* The same, and then frees it, or makes it inactive if it is persistent. */
-static ALWAYS_INLINE int request_conclude(struct request **slot, struct status *status) {
+/* request_conclude() for a send or receive that has succeeded; false for anything else. */
+static ALWAYS_INLINE bool request_conclude_at_once(struct request **slot, struct status *status) {
     struct request *request = *slot;
     if (request != &finished_send &&
         unlikely(!request || !request_is_transfer(request) || request->status.error))
-        return request_conclude_slowly(slot, status);
+        return false;
     if (status) *status = request->status;
     if (request != &finished_send) transfer_destroy(transfer_of(request));
     *slot = NULL;
-    return MPI_SUCCESS;
+    return true;
+}
+
+/* As request_inspect(), and then frees it, or makes it inactive if it is persistent. */
+static ALWAYS_INLINE int request_conclude(struct request **slot, struct status *status) {
+    return likely(request_conclude_at_once(slot, status)) ? MPI_SUCCESS
+                                                          : request_conclude_slowly(slot, status);
 }

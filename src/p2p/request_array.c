@@ -41,6 +41,10 @@ static bool any_is_over(void *subject) {
     return !any_pending;
 }
 
+static bool first_is_over(void *subject) {
+    return !request_is_pending(((struct array *)subject)->requests[0]);
+}
+
 static int describe_pending(struct array *array, struct wait_account *account) {
     int pending = 0;
     for (int i = 0; i < array->count; i++) {
@@ -61,6 +65,7 @@ static void describe_any(void *subject, struct wait_account *account) {
 }
 
 static const struct wait_kind ALL = {all_are_over, describe_all}, ANY = {any_is_over, describe_any};
+static const struct wait_kind FIRST_OF_ALL = {first_is_over, describe_all};
 
 static bool test(const struct wait_kind *kind, struct array *array) {
     if (kind->is_over(array)) return true;
@@ -106,9 +111,27 @@ void request_await_all(int count, struct request **requests) {
     wait_until(&ALL, &(struct array){count, requests, 0});
 }
 
+/* Sends and receives are concluded as they end, so that little is left to do after the last. From
+ * the first request that could fail, nothing is: a later wait would lose its error's details. */
+static ALWAYS_INLINE int conclude_in_turn(int count, struct request **requests,
+                                          struct status *statuses) {
+    int at = 0;
+    for (; at < count; at++) {
+        if (unlikely(request_is_pending(requests[at])))
+            wait_until(&FIRST_OF_ALL, &(struct array){count - at, requests + at, 0});
+        if (unlikely(!request_conclude_at_once(&requests[at], statuses ? &statuses[at] : NULL)))
+            break;
+    }
+    return at;
+}
+
 int request_wait_all(int count, struct request **requests, struct status *statuses) {
-    request_await_all(count, requests);
-    return treat_all(REQUEST_CONCLUDE, count, requests, statuses);
+    int done = statuses ? conclude_in_turn(count, requests, statuses)
+                        : conclude_in_turn(count, requests, NULL);
+    if (likely(done == count)) return MPI_SUCCESS;
+    request_await_all(count - done, requests + done);
+    return treat_all(REQUEST_CONCLUDE, count - done, requests + done,
+                     statuses ? statuses + done : NULL);
 }
 
 int request_wait_any(int count, struct request **requests, int *index, struct status *status) {
