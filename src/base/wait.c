@@ -25,6 +25,7 @@ enum {
     CROWDED_YIELDS = 200, /* counted, not timed, since others use the CPU in between */
     SLICE_NS = 1000000,   /* about the shortest time slice */
     SMALL_CROWD = 12,
+    UNTIMED_YIELDS = 15,
     POLLS_PER_CLOCK = 1024,
 };
 
@@ -35,6 +36,7 @@ static bool someone_sleeps, sleeper_is_interrupted;
 static bool is_crowded, may_prefer_sleep;
 static unsigned spin_limit;
 static int64_t sleep_at_once_until_ns;
+static unsigned untimed_yields_left; /* earned by a timed one that was quick */
 static uint64_t wait_count;
 static void (*idle_hook)(void);
 /* Read without the lock by the progress thread, as a hint: it orders nothing. */
@@ -136,9 +138,11 @@ static void yield_and_learn(int64_t now) {
     enum { MOST_PER_YIELD = 8 * SLICE_NS, PATIENCE = 16 * SLICE_NS, REST = 200 * SLICE_NS };
     static int64_t lost_ns, last_slow_ns;
     yield_cpu();
-    if (!may_prefer_sleep) return;
-    int64_t took = clock_ns() - now;
-    if (took < SLICE_NS) return;
+    int64_t took = may_prefer_sleep ? clock_ns() - now : 0;
+    if (took < SLICE_NS) {
+        if (is_crowded && now - last_slow_ns > PATIENCE) untimed_yields_left = UNTIMED_YIELDS;
+        return;
+    }
     lost_ns = max64(lost_ns - (now - last_slow_ns), 0) + min64(took, MOST_PER_YIELD);
     last_slow_ns = now + took;
     if (lost_ns > PATIENCE) sleep_at_once_until_ns = last_slow_ns + REST + 8 * min64(took, REST);
@@ -209,6 +213,12 @@ void wait_until(const struct wait_kind *kind, void *subject) {
 
     if (leader == &waiter) leader = NULL;
     if (unlikely(!list_is_empty(&waiters)) && !leader) unpark(waiter_at(waiters.next));
+}
+
+void wait_yield_first(void) {
+    if (!untimed_yields_left || call_has_duty(~0U)) return;
+    untimed_yields_left--;
+    sched_yield();
 }
 
 void wait_on_idle(void (*hook)(void)) {

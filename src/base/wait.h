@@ -29,6 +29,10 @@ struct wait_kind {
  * doorbell_notify() from its writer. */
 void wait_until(const struct wait_kind *kind, void *subject);
 
+/* For a wait that no poll can end. In a crowd one yield mostly does, and this spares the rank's
+ * turn the cache and TLB misses of the wait loop. It may do nothing. */
+void wait_yield_first(void);
+
 /* Polls everything once; true if anything happened. */
 bool progress_poll(void);
 /* The same for MPI_Test and its kin, which programs call in a loop: yields if cores are short. */

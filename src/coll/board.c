@@ -37,7 +37,9 @@ static void describe(void *subject, struct wait_account *account) {
 
 static NOINLINE void await_flag_at_length(struct flag_wait wait) {
     static const struct wait_kind kind = {flag_is_set, describe};
-    wait_until(&kind, &wait);
+    if (flag_is_set(&wait)) return;
+    wait_yield_first();
+    if (!flag_is_set(&wait)) wait_until(&kind, &wait);
 }
 
 static ALWAYS_INLINE void await_flag(struct flag_wait wait) {
