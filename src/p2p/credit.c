@@ -15,7 +15,7 @@
 #include "boot/boot.h"
 
 enum {
-    WINDOW_LIMIT = 1 << 20, /* enough to keep a fast network busy with eager messages */
+    WINDOW_LIMIT = 8 << 20, /* few packets carry credit, even among the largest eager messages */
     FIRST_RAISE = 64 << 10, /* what a budget of nothing doubles to */
     MEMORY_SHARE = 4,       /* by default, the ranks of a host may fill a quarter of it */
 };
