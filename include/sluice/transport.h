@@ -4,8 +4,8 @@
  * one large contiguous buffer. Matching, credits, datatypes and waiting are the core's work.
  *
  * The core calls a transport under its lock, so never from two threads at once. No function here
- * may block. A transport calls `deliver` and `link_accept` only from its `poll`, a watch or a
- * timer, and must expect the core to send from inside `deliver` and `bulk_done`. */
+ * may block. A transport calls `deliver`, `place` and `link_accept` only from its `poll`, a watch
+ * or a timer, and must expect the core to send from inside `deliver` and `bulk_done`. */
 #ifndef SLUICE_TRANSPORT_H
 #define SLUICE_TRANSPORT_H
 
@@ -124,6 +124,11 @@ struct sluice_core {
     struct sluice_registration *(*cache_acquire)(struct sluice_cache *cache, const void *address,
                                                  size_t size);
     void (*cache_release)(struct sluice_registration *registration);
+
+    /* For a transport that sees a header before its payload: where the payload will end up, or
+     * NULL. Put it there to spare a copy. `frame` is the link's next, and is to be delivered as
+     * this leaves it, also after NULL. */
+    void *(*place)(struct sluice_link *link, struct sluice_frame *frame);
 };
 
 enum sluice_open_result {

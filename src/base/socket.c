@@ -13,9 +13,14 @@ static void set_option(int fd, int level, int name, int value) {
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
-static int open_socket(int family) {
+/* Accepted sockets inherit the options. */
+static int open_socket(int family, const struct address *address) {
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0) set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1); /* accepted sockets inherit it */
+    if (fd < 0) return fd;
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    /* Loopback has no congestion, so an algorithm that paces packets only delays them. Every
+     * kernel has this plain one, and pacing stays if it is chosen after connecting. */
+    if (address_is_loopback(address)) setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
     return fd;
 }
 
@@ -29,7 +34,7 @@ static int close_keeping_errno(int fd) {
 static int listen_at(const struct address *address, uint16_t *port) {
     struct sockaddr_storage name;
     socklen_t size = address_to_socket(address, *port, &name);
-    int fd = open_socket(name.ss_family);
+    int fd = open_socket(name.ss_family, address);
     if (fd < 0) return -1;
     if (name.ss_family == AF_INET6) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     /* A fixed range would otherwise be used up by the closed connections of earlier jobs. */
@@ -86,7 +91,7 @@ int socket_accept(int listener, struct address *from) {
 int socket_connect(const struct address *address, uint16_t port) {
     struct sockaddr_storage name;
     socklen_t size = address_to_socket(address, port, &name);
-    int fd = open_socket(name.ss_family);
+    int fd = open_socket(name.ss_family, address);
     if (fd < 0 || connect(fd, (struct sockaddr *)&name, size) == 0 || errno == EINPROGRESS)
         return fd;
     return close_keeping_errno(fd);
@@ -103,12 +108,20 @@ ssize_t socket_send(int fd, const void *data, size_t size) {
     return sent < 0 && errno == EAGAIN ? 0 : sent;
 }
 
-ssize_t socket_receive(int fd, void *data, size_t size) {
-    ssize_t received = RETRY_TRANSFER(recv(fd, data, size, MSG_DONTWAIT));
+static ssize_t outcome_of_read(ssize_t received) {
     if (received < 0) return errno == EAGAIN ? 0 : -1;
-    if (received > 0 || size == 0) return received;
+    if (received > 0) return received;
     errno = 0;
     return -1;
+}
+
+ssize_t socket_receive(int fd, void *data, size_t size) {
+    return size ? outcome_of_read(RETRY_TRANSFER(recv(fd, data, size, MSG_DONTWAIT))) : 0;
+}
+
+ssize_t socket_receive_parts(int fd, struct iovec *parts, int count) {
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
+    return outcome_of_read(RETRY_TRANSFER(recvmsg(fd, &message, MSG_DONTWAIT)));
 }
 
 void socket_keep_alive(int fd, int timeout_s) {

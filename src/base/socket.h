@@ -5,6 +5,7 @@
 #include "base/address.h"
 
 #include <sys/types.h>
+#include <sys/uio.h>
 
 /* A `first` of 0 leaves the choice to the kernel. */
 struct port_range {
@@ -28,6 +29,8 @@ int socket_error(int fd);
  * errno set to 0. */
 ssize_t socket_send(int fd, const void *data, size_t size);
 ssize_t socket_receive(int fd, void *data, size_t size);
+/* The same into several places, which are not all empty. */
+ssize_t socket_receive_parts(int fd, struct iovec *parts, int count);
 
 /* Telling a cut link from a slow peer. With keep-alive on at both ends, the peer's kernel is heard
  * several times in each `timeout_s`, even if its process is stopped and its buffers are full.

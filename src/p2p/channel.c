@@ -58,6 +58,10 @@ static bool deliver(struct sluice_link *shared, const struct sluice_frame *frame
     return receive_on_eager(link, frame, payload);
 }
 
+static void *place(struct sluice_link *shared, struct sluice_frame *frame) {
+    return receive_place(link_of(shared), frame);
+}
+
 static void bulk_done(struct sluice_bulk *bulk, bool moved) {
     struct transfer *transfer = container_of(bulk, struct transfer, bulk);
     channel.bulks_moving--;
@@ -79,6 +83,7 @@ int p2p_init(void) {
     stall_init();
     return transports_open(&(struct sluice_core){
         .deliver = deliver,
+        .place = place,
         .link_accept = link_accept,
         .link_closed = link_closed,
         .link_failed = link_failed,

@@ -80,20 +80,27 @@ void receive_begin_parts(struct transfer *receive, struct link *link, const void
     link->incoming = receive;
 }
 
-static NOINLINE bool match_eager(struct link *link, const struct sluice_frame *frame,
-                                 const void *payload) {
-    int source = pair_high(frame->word[1]), tag = pair_low(frame->word[1]);
-    uint32_t size = frame_detail(frame), length = frame->length;
-    if (unlikely(length > size || link->incoming)) link_reject(link, frame);
-
-    struct mailbox *mailbox = mailbox_for_frame(frame->word[0]);
-    struct transfer *receive = mailbox_take_posted(mailbox, source, tag);
-    if (unlikely(!receive)) {
-        early_keep_eager(mailbox, link, frame, payload);
-        return true;
-    }
+/* NULL if no receive is posted for it. */
+static ALWAYS_INLINE struct transfer *take_receive(struct link *link,
+                                                   const struct sluice_frame *eager) {
+    int source = pair_high(eager->word[1]), tag = pair_low(eager->word[1]);
+    uint32_t size = frame_detail(eager);
+    if (unlikely(eager->length > size || link->incoming)) link_reject(link, eager);
+    struct transfer *receive = mailbox_take_posted(mailbox_for_frame(eager->word[0]), source, tag);
+    if (unlikely(!receive)) return NULL;
     receive_match(receive, source, tag, size);
     credit_owe(link, credit_cost(size));
+    return receive;
+}
+
+static NOINLINE bool match_eager(struct link *link, const struct sluice_frame *frame,
+                                 const void *payload) {
+    uint32_t size = frame_detail(frame), length = frame->length;
+    struct transfer *receive = take_receive(link, frame);
+    if (unlikely(!receive)) {
+        early_keep_eager(mailbox_for_frame(frame->word[0]), link, frame, payload);
+        return true;
+    }
     if (unlikely(length < size)) {
         receive_begin_parts(receive, link, payload, length);
         return true;
@@ -130,11 +137,24 @@ SHORT_PATH bool receive_on_eager(struct link *link, const struct sluice_frame *f
     return &receive->request != channel.awaited;
 }
 
+static char *next_byte(const struct transfer *receive) {
+    return (char *)((uintptr_t)buffer_start(&receive->data) + receive->moved);
+}
+
+void *receive_place(struct link *link, struct sluice_frame *frame) {
+    struct transfer *receive = frame_kind(frame) == FRAME_EAGER ? take_receive(link, frame) : NULL;
+    if (!receive) return NULL;
+    receive_begin_parts(receive, link, NULL, 0);
+    *frame = frame_of(FRAME_MORE, 0, 0, 0, frame->length);
+    return receive->data.type->dense && frame->length <= receive->size ? next_byte(receive) : NULL;
+}
+
 bool receive_on_more(struct link *link, const struct sluice_frame *frame, const void *payload) {
     struct transfer *receive = link->incoming;
     if (!receive || frame->length > receive->message_size - receive->moved)
         link_reject(link, frame);
-    store(receive, receive->moved, payload, frame->length);
+    bool is_placed = receive->data.type->dense && payload == next_byte(receive);
+    if (!is_placed) store(receive, receive->moved, payload, frame->length);
     receive->moved += frame->length;
     if (receive->moved < receive->message_size) return true;
     link->incoming = NULL;

@@ -28,6 +28,8 @@ void receive_accept(struct transfer *receive, struct link *link, uint32_t token,
 
 /* False if the receive that a blocking call is waiting for has completed. */
 bool receive_on_eager(struct link *link, const struct sluice_frame *frame, const void *payload);
+/* As `place` in sluice/transport.h. An eager message is matched now, and its frame becomes MORE. */
+void *receive_place(struct link *link, struct sluice_frame *frame);
 bool receive_on_more(struct link *link, const struct sluice_frame *frame, const void *payload);
 void receive_on_offer(struct link *link, const struct sluice_frame *frame, const void *payload);
 void receive_on_data(struct link *link, const struct sluice_frame *frame, const void *payload);

@@ -4,7 +4,8 @@
  *   KIND DETAIL HIGH LOW HIGH LOW LENGTH WORD...
  *
  * where the header's two words are given in halves, and the rest fill the payload. The context is
- * CONTEXT, and a half from FIRST_TOKEN up stands for the token of one of this rank's requests. */
+ * CONTEXT, and a half from FIRST_TOKEN up stands for the token of one of this rank's requests.
+ * For a payload of odd length, the core is first asked for its place. */
 #include "fuzz.h"
 #include "p2p/link.h"
 #include "p2p/p2p.h"
@@ -93,7 +94,10 @@ static void deliver_line(char *line) {
     char *payload = must_allocate(frame.length, 1);
     for (size_t at = 0; at < frame.length; at += sizeof(uint64_t))
         memcpy(payload + at, &(uint64_t){next_number(&line)}, min64(frame.length - at, 8));
-    if (frame.kind) core.deliver(&link_find(0)->shared, &frame, payload);
+    struct sluice_link *link = &link_find(0)->shared;
+    char *place = frame.length % 2 ? core.place(link, &frame) : NULL;
+    if (frame.kind)
+        core.deliver(link, &frame, place ? memcpy(place, payload, frame.length) : payload);
     free(payload);
     progress_poll();
 }

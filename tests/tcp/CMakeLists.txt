@@ -1,6 +1,9 @@
 sluice_unit_test(auth)
 sluice_unit_test(addresses)
 sluice_unit_test(wire)
+sluice_test_program(long_frames)
+sluice_test(long_frames ${SLUICE_BIN}/mpirun -n 2 --mca btl self,tcp --mca btl_tcp_if_include lo
+    ${CMAKE_CURRENT_BINARY_DIR}/long_frames)
 sluice_test_program(talk)
 sluice_script_test(networks)
 sluice_test(conformance

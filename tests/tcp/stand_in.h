@@ -51,6 +51,14 @@ static inline bool deliver(struct sluice_link *link, const struct sluice_frame *
     return true;
 }
 
+/* Has a place for frames of odd kinds. It ends where the array does, for ASan to see an overrun. */
+static inline void *place(struct sluice_link *link, struct sluice_frame *frame) {
+    static _Alignas(FRAME_ALIGNMENT) char room[128 << 10];
+    (void)link;
+    EXPECT(frame->kind && frame->length <= endpoint.frame_limit);
+    return frame->kind % 2 ? room + sizeof room - round_up(frame->length, FRAME_ALIGNMENT) : NULL;
+}
+
 static inline void link_closed(struct sluice_link *link) {
     peer_of(link)->fate = FATE_CLOSED;
 }
@@ -166,6 +174,7 @@ static inline void stand_in_open(void) {
     static const struct sluice_core core = {.self = {JOB, SELF},
                                             .one_host = true,
                                             .deliver = deliver,
+                                            .place = place,
                                             .link_accept = link_accept,
                                             .link_closed = link_closed,
                                             .link_failed = link_failed,

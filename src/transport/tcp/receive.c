@@ -1,5 +1,5 @@
-/* Reading a stream. One call takes as many frames as have arrived; a chunk's data goes straight to
- * the user's buffer. */
+/* Reading a stream. One call takes as many frames as have arrived; a chunk's data, and most of a
+ * long frame's, go straight to the user's buffer. */
 #include "base/counters.h"
 #include "transport/tcp/tcp.h"
 
@@ -10,9 +10,10 @@
 
 enum {
     READS_PER_CALL = 16,
-    /* While a chunk is expected, how far a read goes past the frame in hand: what it takes of the
-     * chunk has to be copied. */
+    /* While a chunk or a long frame is expected, how far a read goes past the frame in hand: what
+     * it takes of those has to be copied. */
     LOOK_AHEAD = 1024,
+    LONG_FRAME = 24 << 10, /* from here on, a copy costs more than a further system call */
 };
 
 enum outcome {
@@ -72,6 +73,23 @@ static void copy_chunk_start(struct flow *in) {
     transfer_advance(in, size);
 }
 
+/* For a frame of which the block has only the start. */
+static void place_frame(struct stream *stream, struct sluice_frame header) {
+    struct block *block = stream->in.block;
+    char *at = block->bytes + block->start;
+    size_t received = block_used(block) - HEADER_SIZE;
+    if (received + LONG_FRAME > header.length) return;
+    char *payload = tcp.core->place(stream->link, &header);
+    if (payload) {
+        memcpy(payload, at + HEADER_SIZE, received);
+        block->start = block->end;
+        stream->placed = (struct placed_frame){header, payload, received};
+    } else {
+        header.length |= stream->peer_in_burst ? LENGTH_IN_BURST : 0;
+        memcpy(at, &header, HEADER_SIZE);
+    }
+}
+
 /* Hands over every whole frame in the block, even after the core has asked for a pause: a frame
  * left here would not wake a sleeper. */
 static enum outcome deliver_frames(struct stream *stream) {
@@ -87,7 +105,11 @@ static enum outcome deliver_frames(struct stream *stream) {
         if (likely(header.kind)) {
             if (header.length > tcp.frame_limit)
                 return end_on_garbage(stream, "a frame", header.length);
-            if (block_used(block) < wire_size(header.length)) break;
+            stream->expects_long_frame = header.length >= LONG_FRAME + LOOK_AHEAD;
+            if (block_used(block) < wire_size(header.length)) {
+                place_frame(stream, header);
+                break;
+            }
             block->start += wire_size(header.length);
             if (!tcp.core->deliver(stream->link, &header, at + HEADER_SIZE))
                 outcome = OUTCOME_ENOUGH;
@@ -104,10 +126,11 @@ static enum outcome deliver_frames(struct stream *stream) {
     return outcome;
 }
 
-static size_t read_size(const struct flow *in) {
+static size_t read_size(const struct stream *stream) {
+    const struct flow *in = &stream->in;
     const struct block *block = in->block;
     size_t room = tcp.block_size - block->end;
-    if (likely(list_is_empty(&in->transfers))) return room;
+    if (likely(list_is_empty(&in->transfers) && !stream->expects_long_frame)) return room;
     if (block_used(block) < HEADER_SIZE) return min64(room, LOOK_AHEAD);
     struct sluice_frame header;
     memcpy(&header, block->bytes + block->start, HEADER_SIZE);
@@ -118,7 +141,7 @@ static size_t read_size(const struct flow *in) {
 static enum outcome read_frames(struct stream *stream) {
     struct block *block = block_need(&stream->in);
     if (block->start + wire_size(tcp.frame_limit) > tcp.block_size) block_compact(block);
-    size_t wanted = read_size(&stream->in);
+    size_t wanted = read_size(stream);
     ssize_t received = socket_receive(stream->watch.fd, block->bytes + block->end, wanted);
     if (received < 0) return end_on_error(stream);
 
@@ -144,10 +167,30 @@ static enum outcome read_chunk(struct stream *stream) {
     return (size_t)received == wanted && !in->chunk_is_last ? OUTCOME_MORE : OUTCOME_ENOUGH;
 }
 
+static enum outcome read_placed(struct stream *stream) {
+    struct placed_frame *placed = &stream->placed;
+    size_t length = placed->header.length, padded = wire_size(length) - HEADER_SIZE;
+    size_t of_payload = min64(placed->received, length);
+    char padding[FRAME_ALIGNMENT];
+    struct iovec parts[] = {{placed->payload + of_payload, length - of_payload},
+                            {padding, padded - max64(placed->received, length)}};
+    ssize_t received = socket_receive_parts(stream->watch.fd, parts, LENGTH_OF(parts));
+    if (received <= 0) return received ? end_on_error(stream) : OUTCOME_NOTHING;
+    stream_note_traffic(stream);
+    placed->received += received;
+    if (placed->received < padded) return OUTCOME_ENOUGH;
+    struct placed_frame whole = *placed;
+    placed->payload = NULL;
+    return tcp.core->deliver(stream->link, &whole.header, whole.payload) ? OUTCOME_MORE
+                                                                         : OUTCOME_ENOUGH;
+}
+
 bool receive_available(struct stream *stream) {
     bool news = false;
     for (int i = 0; i < READS_PER_CALL; i++) {
-        enum outcome outcome = stream->in.transfer ? read_chunk(stream) : read_frames(stream);
+        enum outcome outcome = stream->placed.payload ? read_placed(stream)
+                               : stream->in.transfer  ? read_chunk(stream)
+                                                      : read_frames(stream);
         if (outcome == OUTCOME_ENDED) return true;
         news |= outcome != OUTCOME_NOTHING;
         if (outcome != OUTCOME_MORE) break;

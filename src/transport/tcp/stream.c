@@ -191,6 +191,7 @@ void stream_disconnect(struct sluice_link *link) {
     struct stream *stream = link->state;
     link->state = NULL;
     stream->link = NULL;
+    stream->placed.payload = NULL;
     if (stream->state != STREAM_OPEN || stream->out.transfer) return stream_destroy(stream);
     transfers_abandon(&stream->in);
     transfers_abandon(&stream->out);

@@ -55,6 +55,13 @@ struct flow {
     bool chunk_is_last;
 };
 
+/* A long frame whose payload is being read straight to where the core wants it. */
+struct placed_frame {
+    struct sluice_frame header;
+    char *payload; /* NULL if there is no such frame */
+    size_t received;
+};
+
 enum stream_state { STREAM_DIALING, STREAM_OPEN, STREAM_CLOSED, STREAM_BROKEN };
 
 struct stream {
@@ -62,6 +69,8 @@ struct stream {
     enum stream_state state;
     struct watch watch;
     struct flow in, out;
+    struct placed_frame placed;
+    bool expects_long_frame; /* since the last one was */
 
     size_t ahead_of_chunk; /* bytes of the output block that precede the chunk's data */
     bool blocked;          /* the socket is full */
