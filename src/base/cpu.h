@@ -23,6 +23,11 @@ static inline void cpu_prefetch_for_write(const void *address) {
 #endif
 }
 
+/* A copy is up to half again as slow where its target lies just past its source within a page,
+ * since loads are then mistaken for those of earlier stores. Large buffers of programs mostly start
+ * near a page's start, so the library's own start here. */
+enum { MID_PAGE = 2048 };
+
 enum { SHORT_COPY = 32 };
 
 /* memcpy up to SHORT_COPY, in two overlapping moves. The pointers may be NULL if `size` is 0. */

@@ -24,11 +24,12 @@ static size_t posts_offset(int size) {
 }
 
 static size_t cells_offset(int size) {
-    return round_up(posts_offset(size) + (size_t)POSTS * size * sizeof(struct post), PAGE);
+    size_t posts_end = posts_offset(size) + (size_t)POSTS * size * sizeof(struct post);
+    return round_up(posts_end + MID_PAGE, PAGE) - MID_PAGE;
 }
 
 static int64_t board_size(int size) {
-    return (int64_t)(cells_offset(size) + (size_t)size * CELLS * CELL_SIZE);
+    return (int64_t)round_up(cells_offset(size) + (size_t)size * CELLS * CELL_SIZE, PAGE);
 }
 
 static bool map_usage(void) {

@@ -66,7 +66,8 @@ struct inbox {
 
     struct shared_copy copies[INBOX_COPIES];
     struct slot slots[INBOX_SLOTS];
-    _Alignas(4096) char lines[INBOX_LINES][CACHE_LINE];
+    _Alignas(4096) char gap[MID_PAGE];
+    char lines[INBOX_LINES][CACHE_LINE];
 };
 
 enum reach { REACH_UNKNOWN, REACH_GRANTED, REACH_REFUSED };
