@@ -42,7 +42,8 @@ enum offer_flag {
 struct offer {
     uint64_t size;
     uint32_t token, flags;
-    struct sluice_ticket ticket; /* left out if the transport made none */
+    /* Left out if the transport made none. Its last word is if that is 0, so as to fit a slot. */
+    struct sluice_ticket ticket;
 };
 
 enum { DETAIL_SHIFT = 8, DETAIL_LIMIT = 1 << 24 };

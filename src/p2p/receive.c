@@ -201,8 +201,9 @@ void receive_accept(struct transfer *receive, struct link *link, uint32_t token,
 }
 
 void receive_on_offer(struct link *link, const struct sluice_frame *frame, const void *payload) {
-    struct offer offer;
-    bool has_ticket = frame->length == sizeof offer;
+    struct offer offer = {0};
+    bool has_ticket =
+        frame->length == sizeof offer || frame->length == offsetof(struct offer, ticket.word[2]);
     if (!has_ticket && frame->length != offsetof(struct offer, ticket)) link_reject(link, frame);
     memcpy(&offer, payload, frame->length);
     if (offer.size >> 56) link_reject(link, frame);

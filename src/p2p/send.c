@@ -93,7 +93,7 @@ static bool push_offer(struct transfer *send) {
         send->bulk = (struct sluice_bulk){buffer_start(&send->data), send->size, NULL};
         if (link->transport->bulk_expose &&
             link->transport->bulk_expose(&link->shared, &send->bulk, &offer.ticket))
-            length = sizeof offer;
+            length = offer.ticket.word[2] ? sizeof offer : offsetof(struct offer, ticket.word[2]);
     }
     struct sluice_frame frame = envelope_of(send, FRAME_OFFER, 0, length);
     if (!link_try(link, &frame, &offer)) {

@@ -54,6 +54,7 @@ static struct inbox *own_inbox;
 static uint64_t cookie;
 static bool is_allowed, is_forced, must_copy_alone;
 static struct copy *record_users[INBOX_COPIES];
+static struct copy *spare; /* an aligned allocation would show in the time of a message */
 static struct list active = LIST_INITIALIZER(active);
 
 static uint64_t chunk_size(uint64_t size) {
@@ -185,8 +186,10 @@ enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk 
                                    const struct sluice_ticket *exposed,
                                    struct sluice_ticket *reply) {
     struct copy *copy = NULL;
-    if (exposed && can_reach(link->state))
-        copy = aligned_alloc(_Alignof(struct copy), sizeof *copy);
+    if (exposed && can_reach(link->state)) {
+        copy = spare ? spare : aligned_alloc(_Alignof(struct copy), sizeof *copy);
+        spare = NULL;
+    }
     if (copy) {
         *copy = (struct copy){.bulk = bulk, .sender = link->state, .remote = exposed->word[0]};
         bulk->state = copy;
@@ -201,7 +204,8 @@ void copy_release(struct sluice_link *link, struct sluice_bulk *bulk) {
     (void)link;
     struct copy *copy = bulk->state;
     trial_end(copy->trial, bulk->size);
-    free(copy);
+    free(spare);
+    spare = copy;
 }
 
 bool copy_expose(struct sluice_link *link, struct sluice_bulk *bulk, struct sluice_ticket *ticket) {
@@ -246,5 +250,7 @@ void copy_open(const struct sluice_core *services, struct inbox *inbox) {
 void copy_close(void) {
     poller_remove(&poller);
     list_init(&active);
+    free(spare);
+    spare = NULL;
     memset(record_users, 0, sizeof record_users);
 }
