@@ -93,13 +93,13 @@ static void post_part(const struct exchange *exchange, int64_t offset) {
     int64_t size = min64(exchange->part, exchange->total - offset);
     exchange->write(exchange, round_claim(node, round, size * exchange->copies), offset, size);
     round_post(node, round, exchange->total, 0, node->size);
+    if (exchange->meanwhile) exchange->meanwhile(exchange, offset, size);
 }
 
 int board_exchange(const struct exchange *exchange) {
     struct node *node = exchange->node;
     int64_t total = exchange->total, part = exchange->part, offset = 0;
     post_part(exchange, 0);
-    if (exchange->meanwhile) exchange->meanwhile(exchange);
     struct round round = round_at(node, node->round, exchange->kind);
     /* Nobody posts a second part before all are known to agree on how many there are. */
     int error = round_await_all(node, round, total);

@@ -166,8 +166,8 @@ struct exchange {
     int64_t total, part; /* bytes */
     int copies;          /* a payload holds this many parts */
     void (*write)(const struct exchange *, char *payload, int64_t offset, int64_t size);
-    /* Optional: work of its own, for while the first posts are under way. */
-    void (*meanwhile)(const struct exchange *);
+    /* Optional: work of its own on a part, for while that part's posts are under way. */
+    void (*meanwhile)(const struct exchange *, int64_t offset, int64_t size);
     /* `node->operands` has each member's payload. */
     void (*read)(const struct exchange *, int64_t offset, int64_t size);
     struct node *node;

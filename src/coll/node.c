@@ -83,11 +83,16 @@ static void read_own_parts(const struct exchange *exchange, int64_t offset, int6
     }
 }
 
-static void copy_own_block(const struct exchange *exchange) {
+/* Plain bytes go part by part, while an allgather has them in its cache. */
+static void copy_own_block(const struct exchange *exchange, int64_t offset, int64_t size) {
     int rank = exchange->node->rank;
     struct buffer to = nth_block(exchange->out, rank);
     struct buffer from = nth_block(exchange->in, exchange->kind == COLL_ALLTOALL ? rank : 0);
-    if (to.base != from.base || to.type != from.type)
+    if (to.base == from.base && to.type == from.type) return;
+    if (from.type->dense)
+        unpack_block(exchange, rank, offset, (char *)((uintptr_t)buffer_start(&from) + offset),
+                     size);
+    else if (offset == 0)
         buffer_copy(&to, &from, min64(buffer_size(&to), exchange->total));
 }
 
