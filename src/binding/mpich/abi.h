@@ -27,24 +27,36 @@ typedef struct {
 #define ABI_T_PVAR_ALL_HANDLES MPI_T_PVAR_ALL_HANDLES
 
 enum { GUESS_COUNT = 512 };
+enum { WORLD = 0x44000000, PLAIN_DATATYPES = 0x4c000000, OPERATIONS = 0x58000000 };
 extern HIDDEN const uint32_t predefined_handles[HANDLE_PREDEFINED_LIMIT];
 /* The index of the predefined handle that has this slot; no two share one. */
 extern HIDDEN const uint16_t predefined_guesses[GUESS_COUNT];
-#define GUESS_SLOT(handle) ((((handle)&0xff) + ((handle) >> 26) * 47) % GUESS_COUNT)
+#define GUESS_SLOT(handle)                                                                         \
+    ((((handle)&0xff) + (((handle) >> 26) - (PLAIN_DATATYPES >> 26)) * 47) & (GUESS_COUNT - 1))
 
 static inline uint32_t handle_mark(enum object_kind kind) {
     return 3U << 30 | kind * HANDLE_LIMIT;
 }
 
-static inline uint64_t handle_to_index(intptr_t handle, enum object_kind kind) {
-    uint32_t bits = handle, index = bits ^ handle_mark(kind);
-    if (index < HANDLE_LIMIT) return index;
-    index = predefined_guesses[GUESS_SLOT(bits)];
+/* The index if `bits` is a predefined handle with the top bits of `family`, and otherwise 0. */
+static inline uint32_t guess_index(uint32_t bits, uint32_t family) {
+    uint32_t index = predefined_guesses[GUESS_SLOT((family & ~0xffU) | (bits & 0xff))];
     return likely(predefined_handles[index] == bits) ? index : 0;
 }
 
+static ALWAYS_INLINE uint64_t handle_to_index(intptr_t handle, enum object_kind kind) {
+    uint32_t bits = handle, index;
+    /* The likeliest of a kind come first, and cost little more than in the standard ABI. */
+    if (kind == OBJECT_COMM && likely(bits == WORLD)) return HANDLE_COMM_WORLD;
+    if (kind == OBJECT_DATATYPE && likely(index = guess_index(bits, PLAIN_DATATYPES))) return index;
+    if (kind == OBJECT_OP && likely(index = guess_index(bits, OPERATIONS))) return index;
+    index = bits ^ handle_mark(kind);
+    return likely(index < HANDLE_LIMIT) ? index : guess_index(bits, bits);
+}
+
 static inline intptr_t handle_from_index(uint32_t index, enum object_kind kind) {
-    if (index < HANDLE_PREDEFINED_LIMIT && (predefined_handles[index] || index == HANDLE_FILE_NULL))
+    if (unlikely(index < HANDLE_PREDEFINED_LIMIT) &&
+        (predefined_handles[index] || index == HANDLE_FILE_NULL))
         return (int)predefined_handles[index];
     return (int)(handle_mark(kind) | index);
 }
