@@ -13,6 +13,10 @@ sluice_test_program(sleeps)
 sluice_test(sleeps ${SLUICE_BIN}/mpirun --mca pml_stall_detection false -n 3
     ${CMAKE_CURRENT_BINARY_DIR}/sleeps)
 
+sluice_test(sleeps.tcp ${SLUICE_BIN}/mpirun --mca pml_stall_detection false --mca btl self,tcp
+    --mca btl_tcp_if_include lo --mca mpi_yield_when_idle 1 -n 2
+    ${CMAKE_CURRENT_BINARY_DIR}/sleeps)
+
 sluice_test_program(stuck)
 sluice_script_test(stalls)
 sluice_test_program(random_program)

@@ -2,7 +2,8 @@
  *
  * While one peer has all the traffic, a poll is one read of its socket. With several it is one look
  * at the watches, and once all have been quiet for a while it is no system call at all, so that TCP
- * does not slow down the shared memory beside it. */
+ * does not slow down the shared memory beside it. A socket that stays the only busy one is not even
+ * watched, which spares the kernel a wake-up call for each packet. */
 #include "base/counters.h"
 #include "base/error.h"
 #include "base/parameters.h"
@@ -20,6 +21,7 @@
 
 enum {
     STREAK = 8,            /* reads and writes in a row that make a stream the only busy one */
+    LONG_STREAK = 64,      /* and that repay the two system calls to take its watch away */
     POLLS_PER_LOOK = 16,   /* at the other streams, meanwhile */
     POLLS_TO_QUIET = 1024, /* with no traffic */
     SECOND_NS = 1000000000,
@@ -31,6 +33,8 @@ enum {
 static struct stream *busy;
 static int streak, open_count;
 static uint64_t quiet_at; /* in polls */
+static bool is_unwatched; /* `busy` is, so every poll must read it */
+static bool is_armed;     /* a thread may be asleep on the watches */
 
 void watch_or_abort(struct watch *watch, uint32_t events) {
     int error = watch_set(watch, events);
@@ -44,10 +48,16 @@ void watch_close(struct watch *watch) {
     watch->fd = -1;
 }
 
+static void end_streak(void) {
+    if (is_unwatched) watch_or_abort(&busy->watch, EPOLLIN);
+    is_unwatched = false;
+    streak = 0;
+}
+
 void stream_note_traffic(struct stream *stream) {
     if (stream != busy)
-        streak = 0;
-    else if (streak < STREAK)
+        end_streak();
+    else if (streak < LONG_STREAK)
         streak++;
     busy = stream;
     quiet_at = tcp.polls + POLLS_TO_QUIET;
@@ -55,6 +65,7 @@ void stream_note_traffic(struct stream *stream) {
 
 void stream_set_blocked(struct stream *stream, bool blocked) {
     if (stream->blocked == blocked) return;
+    if (is_unwatched) end_streak();
     stream->blocked = blocked;
     tcp.blocked_count += blocked ? 1 : -1;
     watch_or_abort(&stream->watch, blocked ? EPOLLIN | EPOLLOUT : EPOLLIN);
@@ -79,15 +90,32 @@ static void stream_ready(struct watch *watch, uint32_t events) {
         send_due();
 }
 
+static bool read_streams(void) {
+    if (tcp.blocked_count) return watches_poll();
+    if (streak == LONG_STREAK && !is_unwatched && !is_armed) {
+        watch_remove(&busy->watch);
+        is_unwatched = true;
+    }
+    bool is_alone = open_count == 1 || (streak >= STREAK && tcp.polls % POLLS_PER_LOOK);
+    bool news = (is_alone || is_unwatched) && receive_and_answer(busy);
+    return (!is_alone && watches_poll()) || news;
+}
+
 bool streams_poll(void) {
-    if (++tcp.polls > quiet_at || !busy) return send_due();
-    bool is_alone = open_count == 1 || (streak == STREAK && tcp.polls % POLLS_PER_LOOK);
     bool sent = send_due();
-    return (is_alone && !tcp.blocked_count ? receive_and_answer(busy) : watches_poll()) || sent;
+    if (++tcp.polls <= quiet_at && busy) return read_streams() || sent;
+    if (unlikely(is_unwatched)) end_streak();
+    return sent;
 }
 
 bool streams_arm(void) {
+    is_armed = true;
+    if (is_unwatched) end_streak();
     return list_is_empty(&tcp.due);
+}
+
+void streams_disarm(void) {
+    is_armed = false;
 }
 
 static void check_pulses(struct timer *timer);
@@ -152,7 +180,10 @@ static void stream_stop(struct stream *stream, enum stream_state state) {
     tcp.blocked_count -= stream->blocked;
     stream->blocked = false;
     stream->state = state;
-    if (busy == stream) busy = NULL;
+    if (busy == stream) {
+        busy = NULL;
+        is_unwatched = false;
+    }
     watch_close(&stream->watch);
     list_remove(&stream->due);
     transfers_abandon(&stream->in);

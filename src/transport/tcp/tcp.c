@@ -103,6 +103,7 @@ const struct sluice_transport tcp_transport = {
     .send = send_frame,
     .poll = streams_poll,
     .arm = streams_arm,
+    .disarm = streams_disarm,
     .bulk_receive = receive_bulk,
     .bulk_send = send_bulk,
     .bulk_release = transfer_release,

@@ -133,6 +133,7 @@ void stream_note_traffic(struct stream *stream);
 void stream_disconnect(struct sluice_link *link);
 bool streams_poll(void);
 bool streams_arm(void);
+void streams_disarm(void);
 void streams_close(void);
 /* Like watch_set(), for callers that have nobody to return an error to. */
 void watch_or_abort(struct watch *watch, uint32_t events);
