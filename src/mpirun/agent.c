@@ -201,6 +201,7 @@ static void share_free(struct share *share) {
 
 /* A rank that is outside MPI cannot answer, so the agent does. */
 static void query_status(const struct share *share, struct message query) {
+    query.size = 0; /* whatever came with it stays behind */
     for (struct rank *rank = share->ranks; rank < share->ranks + share->count; rank++) {
         struct message answer = {
             .type = RANK_STATUS, .job = query.job, .rank = rank->number, .value = query.value};

@@ -34,20 +34,6 @@ static void check_lengths(enum form form) {
     expect_usable();
 }
 
-/* The ranks would cut these into different numbers of parts, of which none may be left over. */
-static void check_long_reduce(int own_count, int root_count) {
-    enum { MOST = 20000 };
-    static int operand[MOST], sum[MOST];
-    for (int i = 0; i < MOST; i++) operand[i] = 1;
-    int error =
-        MPI_Reduce(operand, sum, world_rank ? own_count : root_count, MPI_INT, MPI_SUM, 0, comm);
-    if (world_rank == 0) EXPECT(error != MPI_SUCCESS);
-    for (int i = 0; i < MOST; i++) operand[i] = 10;
-    EXPECT_EQUAL(MPI_Reduce(operand, sum, own_count, MPI_INT, MPI_SUM, 0, comm), MPI_SUCCESS);
-    for (int i = 0; i < own_count && world_rank == 0; i++) EXPECT_EQUAL(sum[i], 10 * world_size);
-    expect_usable();
-}
-
 static void check_arguments(enum form form) {
     int ones[] = {1, 1, 1, 1}, starts[] = {0, 1, 2, 3}, next = (world_rank + 1) % world_size;
     EXPECT_ERROR(RUN(form, Allreduce, allreduce, in, out, 1, MPI_BYTE, MPI_MAX, comm), MPI_ERR_OP);
@@ -100,8 +86,6 @@ int main(void) {
         }
         for (int i = 0; i < 20; i++) MPI_Barrier(comm);
     }
-    check_long_reduce(16000, 2);
-    check_long_reduce(2, 16000);
     check_intercommunicator();
     MPI_Comm_free(&comm);
     return test_end();

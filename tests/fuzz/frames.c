@@ -61,6 +61,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
     static struct group *group;
     static struct request *requests[REQUESTS];
     setenv("SLUICE_pml_unexpected_limit", "8k", 1);
+    setenv("SLUICE_pml_unexpected_max", "64m", 1); /* a rescue may take that much */
     EXPECT_EQUAL(world_init(MPI_THREAD_SINGLE, NULL), 0);
     EXPECT_EQUAL(group_of_range(0, 1, NULL, &group), 0);
     team = team_of(group, group, CONTEXT, "a team", NULL);
