@@ -92,9 +92,23 @@ int storage_resize(const struct file *file, int64_t size) {
     return UNLOCKED(ftruncate(file->fd, size)) ? storage_error("resize", file->name) : MPI_SUCCESS;
 }
 
+/* A signal makes tmpfs undo the whole call, so under a profiler's timer only short ones end. */
+static int reserve_in_steps(int fd, int64_t begin, int64_t end) {
+    enum { SHORTEST_STEP = 4096 };
+    for (int64_t step = end - begin; begin < end;) {
+        errno = posix_fallocate(fd, begin, min64(step, end - begin));
+        if (errno == EINTR)
+            step = max64(step / 2, SHORTEST_STEP);
+        else if (errno)
+            return -1;
+        else
+            begin += min64(step, end - begin);
+    }
+    return 0;
+}
+
 static bool reserve_range(const struct file *file, int64_t begin, int64_t end) {
-    return begin >= end ||
-           UNLOCKED((errno = posix_fallocate(file->fd, begin, end - begin)) ? -1 : 0) == 0;
+    return UNLOCKED(reserve_in_steps(file->fd, begin, end)) == 0;
 }
 
 int storage_reserve(const struct file *file, int64_t size) {

@@ -1,4 +1,5 @@
-/* MPI_File_preallocate where the file system has no fallocate(2), as on NFS 3. */
+/* MPI_File_preallocate where signals interrupt every long call, as on tmpfs under a profiler, and
+ * where the file system has no fallocate(2), as on NFS 3. */
 #include "files.h"
 
 #include <errno.h>
@@ -8,11 +9,13 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-static bool lose_fallocate(void) {
+static bool fail_fallocate(unsigned longer_than, unsigned error) {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fallocate, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EOPNOTSUPP),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fallocate, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
+        BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, longer_than, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog program = {sizeof steps / sizeof *steps, steps};
@@ -37,11 +40,13 @@ static void test_mode(int mode) {
 
 int main(void) {
     files_begin();
-    if (!lose_fallocate()) {
+    if (!fail_fallocate(6000, EINTR)) {
         puts("skipped: needs seccomp");
         test_end();
         return 77;
     }
+    test_mode(MPI_MODE_RDWR);
+    EXPECT(fail_fallocate(0, EOPNOTSUPP));
     test_mode(MPI_MODE_RDWR);
     test_mode(MPI_MODE_WRONLY);
     return test_end();
