@@ -5,7 +5,7 @@
  *
  * The core calls a transport under its lock, so never from two threads at once. No function here
  * may block. A transport calls `deliver`, `place` and `link_accept` only from its `poll`, a watch
- * or a timer, and must expect the core to send from inside `deliver` and `bulk_done`. */
+ * or a timer, and must expect the core to send from inside `deliver`, `place` and `bulk_done`. */
 #ifndef SLUICE_TRANSPORT_H
 #define SLUICE_TRANSPORT_H
 
@@ -13,7 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SLUICE_TRANSPORT_VERSION 1
+#define SLUICE_TRANSPORT_VERSION 2
 #define SLUICE_ADDRESS_LIMIT 512
 #define SLUICE_SECRET_SIZE 32
 
@@ -125,9 +125,9 @@ struct sluice_core {
                                                  size_t size);
     void (*cache_release)(struct sluice_registration *registration);
 
-    /* For a transport that sees a header before its payload: where the payload will end up, or
-     * NULL. Put it there to spare a copy. `frame` is the link's next, and is to be delivered as
-     * this leaves it, also after NULL. */
+    /* Since version 2, for a transport that sees a header before its payload: where the payload
+     * will end up, or NULL. Put it there to spare a copy. `frame` is the link's next, and is to be
+     * delivered as this leaves it, also after NULL. */
     void *(*place)(struct sluice_link *link, struct sluice_frame *frame);
 };
 

@@ -42,7 +42,7 @@ enum offer_flag {
 struct offer {
     uint64_t size;
     uint32_t token, flags;
-    /* Left out if the transport made none. Its last word is if that is 0, so as to fit a slot. */
+    /* Left out if the transport made none. So is a last word of 0, for the offer to fit a slot. */
     struct sluice_ticket ticket;
 };
 

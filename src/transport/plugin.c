@@ -23,7 +23,7 @@ static int check(const char *path, const struct sluice_transport *transport) {
         return error_raise(MPI_ERR_OTHER, "%s is not a transport: it does not export " SYMBOL,
                            path);
     /* No other field may be read before this one has passed. */
-    if (transport->version != SLUICE_TRANSPORT_VERSION)
+    if (transport->version < 1 || transport->version > SLUICE_TRANSPORT_VERSION)
         return error_raise(MPI_ERR_OTHER,
                            "%s was built for version %u of the transport interface, and Sluice %s "
                            "has version %d; rebuild it against this sluice/transport.h",

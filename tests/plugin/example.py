@@ -54,7 +54,12 @@ class Example(unittest.TestCase):
                 job = self.check(self.build(*edit), "-t", 1, check)
                 self.assert_refused(job, "FAILED " + check)
 
-    def test_other_version_is_refused(self):
+    def test_first_version_still_runs(self):
+        library = self.build(".version = SLUICE_TRANSPORT_VERSION", ".version = 1")
+        job = self.check(library, next(iter(FAULTS)))
+        self.assertEqual(job.returncode, 0, job.stderr)
+
+    def test_later_version_is_refused(self):
         library = self.build(".version = SLUICE_TRANSPORT_VERSION", ".version = 99")
         self.assert_refused(self.check(library), r"built for version 99 .* has version \d")
 

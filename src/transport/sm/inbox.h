@@ -3,7 +3,7 @@
  *   slots  [stamp|sender|frame|32 bytes] [stamp|...] ...     one cache line for each frame
  *   lines  [payload .........] [payload ....] ...            for payloads that fit no slot
  *
- * A sender claims a slot, and lines if it needs them, with one compare-and-swap, fills them, and
+ * A sender claims a slot, and lines if it needs them, by advancing one word, fills them, and
  * stores the slot's stamp last. The reader polls the next stamp and nothing else. Slots never hold
  * anything else where a stamp goes, so the reader need not clear them and never writes the rings.
  * Zeroed memory is an empty inbox, so a rank can be sent to before it has started. */
