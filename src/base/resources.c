@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 int cpus_allowed(void) {
-    cpu_set_t mask[8];
+    cpu_set_t mask[CPU_SETS_IN_WIDEST_MASK];
     return sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
 }
 

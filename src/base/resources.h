@@ -3,6 +3,9 @@
 
 #include <stdint.h>
 
+/* The kernel refuses a mask that is shorter than its own, which may have 8,192 bits. */
+enum { CPU_SETS_IN_WIDEST_MASK = 8 };
+
 /* The CPUs in its affinity mask. */
 int cpus_allowed(void);
 /* The CPUs' worth of time that its cgroup and those above grant, rounded up; INT_MAX if no limit.

@@ -70,8 +70,10 @@ static int put_note(void) {
     TRY(find_place(&note.place));
     TRY(auth_random(private_key, sizeof private_key));
     crypto_scalarmult_base(note.public_key, private_key);
-    if (sched_getaffinity(0, sizeof note.cpus, &note.cpus) < 0)
-        memset(&note.cpus, 0xff, sizeof note.cpus);
+    /* Only the number of a host's CPUs is wanted, so a wider mask is folded into the note's. */
+    cpu_set_t mask[CPU_SETS_IN_WIDEST_MASK];
+    if (sched_getaffinity(0, sizeof mask, mask) < 0) memset(mask, 0xff, sizeof mask);
+    for (size_t i = 0; i < LENGTH_OF(mask); i++) CPU_OR(&note.cpus, &note.cpus, &mask[i]);
     return store->put("note", &note, sizeof note);
 }
 

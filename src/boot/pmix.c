@@ -96,7 +96,8 @@ static int get_number(pmix_rank_t rank, const char *key) {
 
 static void send_abort(int exit_code, const char *text) {
     fprintf(stderr, "%s\n", text);
-    pmix.Abort(exit_code, "", NULL, 0);
+    /* Some launchers take a status of 0 for no reason to end the job. */
+    pmix.Abort(exit_code & 0xff ? exit_code : 1, "", NULL, 0);
 }
 
 /* PMIx starts a thread, which must not get the program's signals. */

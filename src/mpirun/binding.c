@@ -232,6 +232,8 @@ char *binding_choose(struct binding *binding, const struct job *job, int rank_co
     topology_load(is_cache(policy->map_by) || is_cache(policy->rank_by) ||
                   is_cache(policy->bind_to));
     struct plan plan = make_plan(job, rank_count);
+    /* A cpu_set_t ends at CPU 1023, and ranks that nobody asked to bind must not lose the rest. */
+    if (!is_shaped && topology_is_real() && CPU_COUNT(&plan.cpus) < allowed) return NULL;
     if (CPU_COUNT(&plan.cpus) == 0)
         return text_format("--cpu-set %s names none of the cores that mpirun has on host %s",
                            job->cpu_list ? job->cpu_list : "", this_host_name);
