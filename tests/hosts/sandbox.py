@@ -35,6 +35,8 @@ def enter(*commands):
               ip link set lo up
               printf '127.0.0.1 localhost\\n198.51.100.1 h1\\n198.51.100.2 h2\\n' >{FOLDER}/hosts
               mount --bind {FOLDER}/hosts /etc/hosts; echo localhost >/proc/sys/kernel/hostname""")
+    # Sandboxes repeat each other's host name and process ids, by which programs name their files.
+    os.environ["TMPDIR"] = str(FOLDER)
 
 
 def start_daemon(script):
