@@ -114,15 +114,14 @@ static void errhandler_destroy(struct object *object) {
 
 int errhandler_create(enum object_kind kind, struct callback callback, struct errhandler **made) {
     if (!callback.function) return error_raise(MPI_ERR_ARG, "the handler function is NULL");
-    struct errhandler *errhandler = malloc(sizeof *errhandler);
-    if (!errhandler) return error_no_memory("an error handler");
-    *errhandler = (struct errhandler){.applies_to = kind, .handles = 1, .callback = callback};
-    int error = object_init(&errhandler->object, OBJECT_ERRHANDLER, errhandler_destroy);
-    if (error)
-        free(errhandler);
-    else
-        *made = errhandler;
-    return error;
+    struct errhandler *errhandler = object_allocate(sizeof *errhandler, OBJECT_ERRHANDLER,
+                                                    errhandler_destroy, "an error handler");
+    if (!errhandler) return MPI_ERR_NO_MEM;
+    errhandler->applies_to = kind;
+    errhandler->handles = 1;
+    errhandler->callback = callback;
+    *made = errhandler;
+    return MPI_SUCCESS;
 }
 
 int errhandler_free(struct errhandler **errhandler) {

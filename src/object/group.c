@@ -20,14 +20,11 @@ static void group_destroy(struct object *object) {
 }
 
 int group_begin(int capacity, struct session *session, struct group **made) {
-    struct group *group = malloc(sizeof *group + (size_t)capacity * sizeof(int));
-    if (!group) return error_no_memory("a group");
-    *group = (struct group){.rank = MPI_UNDEFINED, .session = session};
-    int error = object_init(&group->object, OBJECT_GROUP, group_destroy);
-    if (error) {
-        free(group);
-        return error;
-    }
+    struct group *group = object_allocate(sizeof *group + (size_t)capacity * sizeof(int),
+                                          OBJECT_GROUP, group_destroy, "a group");
+    if (!group) return MPI_ERR_NO_MEM;
+    group->rank = MPI_UNDEFINED;
+    group->session = session;
     if (session) object_retain(&session->object);
     *made = group;
     return MPI_SUCCESS;

@@ -120,14 +120,10 @@ static void info_destroy(struct object *object) {
 }
 
 int info_create(struct info **made) {
-    struct info *info = calloc(1, sizeof *info);
-    if (!info) return error_no_memory("an info object");
-    int error = object_init(&info->object, OBJECT_INFO, info_destroy);
-    if (error)
-        free(info);
-    else
-        *made = info;
-    return error;
+    struct info *info = object_allocate(sizeof *info, OBJECT_INFO, info_destroy, "an info object");
+    if (!info) return MPI_ERR_NO_MEM;
+    *made = info;
+    return MPI_SUCCESS;
 }
 
 int info_dup(const struct info *info, struct info **made) {
