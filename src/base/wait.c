@@ -21,6 +21,7 @@
 
 enum {
     SPINS = 512,          /* some microseconds, in which most answers come */
+    TIGHT_SPINS = 64,     /* with no pause, which can last as long as a cache line travels */
     YIELD_NS = 2000000,   /* long enough that the cost of waking is lost in it */
     CROWDED_YIELDS = 200, /* counted, not timed, since others use the CPU in between */
     SLICE_NS = 1000000,   /* about the shortest time slice */
@@ -180,8 +181,7 @@ static void lead(struct waiter *waiter) {
         if (is_over(waiter)) return;
         if (unlikely(call_has_duty(~0U))) attend_to_duties(waiter);
         if (!busy && idle.spins < spin_limit) {
-            idle.spins++;
-            cpu_relax();
+            if (idle.spins++ >= TIGHT_SPINS) cpu_relax();
         } else if (busy || give_up_cpu(waiter, &idle)) {
             idle = (struct idleness){0};
         } else if (profile_is_on()) {

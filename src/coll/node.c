@@ -90,8 +90,7 @@ static void copy_own_block(const struct exchange *exchange, int64_t offset, int6
     struct buffer from = nth_block(exchange->in, exchange->kind == COLL_ALLTOALL ? rank : 0);
     if (to.base == from.base && to.type == from.type) return;
     if (from.type->dense)
-        unpack_block(exchange, rank, offset, (char *)((uintptr_t)buffer_start(&from) + offset),
-                     size);
+        unpack_block(exchange, rank, offset, buffer_byte(&from, offset), size);
     else if (offset == 0)
         buffer_copy(&to, &from, min64(buffer_size(&to), exchange->total));
 }

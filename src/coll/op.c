@@ -186,7 +186,7 @@ void op_accumulate(const struct op *op, const struct buffer *target, int64_t off
     if (op->code == OP_REPLACE) {
         buffer_unpack(target, offset, packed, size);
     } else if (buffer_is_contiguous(target) && target->type->element->dense) {
-        char *at = (char *)((uintptr_t)buffer_start(target) + offset);
+        char *at = buffer_byte(target, offset);
         apply_to_array(op->code, target->type->element, at, packed, at, size);
     } else {
         struct buffer operand = buffer_of_bytes(packed, size);

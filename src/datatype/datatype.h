@@ -112,6 +112,10 @@ static inline void *buffer_start(const struct buffer *buffer) {
     return (void *)((uintptr_t)buffer->base + (uintptr_t)buffer->type->true_lb);
 }
 
+static inline char *buffer_byte(const struct buffer *dense, int64_t offset) {
+    return (char *)((uintptr_t)buffer_start(dense) + (uintptr_t)offset);
+}
+
 /* Copy `size` bytes of the packed form, from any byte `offset` in it. */
 void buffer_pack(const struct buffer *from, int64_t offset, void *packed, int64_t size);
 void buffer_unpack(const struct buffer *to, int64_t offset, const void *packed, int64_t size);

@@ -161,14 +161,14 @@ static void walk_buffer(struct walk *walk, const struct buffer *buffer, int64_t 
 
 void buffer_pack(const struct buffer *from, int64_t offset, void *packed, int64_t size) {
     if (likely(from->type->dense))
-        copy_run(packed, (char *)((uintptr_t)buffer_start(from) + offset), size);
+        copy_run(packed, buffer_byte(from, offset), size);
     else
         walk_buffer(&(struct walk){.action = PACK, .left = size, .packed = packed}, from, offset);
 }
 
 void buffer_unpack(const struct buffer *to, int64_t offset, const void *packed, int64_t size) {
     if (likely(to->type->dense))
-        copy_run((char *)((uintptr_t)buffer_start(to) + offset), packed, size);
+        copy_run(buffer_byte(to, offset), packed, size);
     else
         walk_buffer(&(struct walk){.action = UNPACK, .left = size, .packed = (char *)packed}, to,
                     offset);

@@ -75,7 +75,7 @@ static int move_piece(struct access *access, char *stage, bool *more) {
             size = sieved;
         }
     }
-    char *bytes = stage ? stage : (char *)buffer_start(&access->memory) + access->moved;
+    char *bytes = stage ? stage : buffer_byte(&access->memory, access->moved);
     if (stage && access->writing) buffer_pack(&access->memory, access->moved, stage, size);
     int error = move(access, bytes, size, &moved);
     if (stage && !access->writing) buffer_unpack(&access->memory, access->moved, stage, moved);

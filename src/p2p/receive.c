@@ -62,7 +62,7 @@ static ALWAYS_INLINE void store(struct transfer *receive, int64_t offset, const 
     length = min64(length, receive->size - offset);
     if (length <= 0) return;
     if (likely(receive->data.type->dense))
-        copy_bytes((char *)buffer_start(&receive->data) + offset, bytes, length);
+        copy_bytes(buffer_byte(&receive->data, offset), bytes, length);
     else
         buffer_unpack(&receive->data, offset, bytes, length);
 }
@@ -137,25 +137,36 @@ SHORT_PATH bool receive_on_eager(struct link *link, const struct sluice_frame *f
     return &receive->request != channel.awaited;
 }
 
-static char *next_byte(const struct transfer *receive) {
-    return (char *)((uintptr_t)buffer_start(&receive->data) + receive->moved);
+/* Where the receive's next `length` bytes go; NULL if they need unpacking, or are cut. */
+static char *place_for(const struct transfer *receive, uint32_t length) {
+    bool fits = receive->data.type->dense && length <= receive->size - receive->moved;
+    return fits ? buffer_byte(&receive->data, receive->moved) : NULL;
+}
+
+static void store_part(struct transfer *receive, const void *payload, uint32_t length) {
+    if (payload != place_for(receive, length)) store(receive, receive->moved, payload, length);
+    receive->moved += length;
 }
 
 void *receive_place(struct link *link, struct sluice_frame *frame) {
-    struct transfer *receive = frame_kind(frame) == FRAME_EAGER ? take_receive(link, frame) : NULL;
-    if (!receive) return NULL;
-    receive_begin_parts(receive, link, NULL, 0);
-    *frame = frame_of(FRAME_MORE, 0, 0, 0, frame->length);
-    return receive->data.type->dense && frame->length <= receive->size ? next_byte(receive) : NULL;
+    struct transfer *receive = NULL;
+    if (frame_kind(frame) == FRAME_EAGER && (receive = take_receive(link, frame))) {
+        receive_begin_parts(receive, link, NULL, 0);
+        *frame = frame_of(FRAME_MORE, 0, 0, 0, frame->length);
+    } else if (frame_kind(frame) == FRAME_MORE) {
+        receive = link->incoming;
+    } else if (frame_kind(frame) == FRAME_DATA) {
+        receive = transfer_named(link, frame, frame->word[0], &receive_kind);
+        if (receive->plan != SLUICE_BULK_FRAMES) return NULL;
+    }
+    return receive ? place_for(receive, frame->length) : NULL;
 }
 
 bool receive_on_more(struct link *link, const struct sluice_frame *frame, const void *payload) {
     struct transfer *receive = link->incoming;
     if (!receive || frame->length > receive->message_size - receive->moved)
         link_reject(link, frame);
-    bool is_placed = receive->data.type->dense && payload == next_byte(receive);
-    if (!is_placed) store(receive, receive->moved, payload, frame->length);
-    receive->moved += frame->length;
+    store_part(receive, payload, frame->length);
     if (receive->moved < receive->message_size) return true;
     link->incoming = NULL;
     bool go_on = &receive->request != channel.awaited;
@@ -230,8 +241,7 @@ void receive_on_data(struct link *link, const struct sluice_frame *frame, const 
     if (receive->plan != SLUICE_BULK_FRAMES || frame->word[1] != (uint64_t)receive->moved ||
         frame->length > receive->size - receive->moved)
         link_reject(link, frame);
-    store(receive, receive->moved, payload, frame->length);
-    receive->moved += frame->length;
+    store_part(receive, payload, frame->length);
     if (receive->moved == receive->size) finish(receive);
 }
 

@@ -4,6 +4,7 @@
 #include "base/tool_event.h"
 #include "p2p/credit.h"
 #include "p2p/stall.h"
+#include "transport/sm/send.h"
 
 #include <string.h>
 
@@ -11,7 +12,7 @@
 static ALWAYS_INLINE bool try_data(struct link *link, const struct sluice_frame *frame,
                                    const struct buffer *data, int64_t offset) {
     if (likely(data->type->dense)) {
-        const void *bytes = (void *)((uintptr_t)buffer_start(data) + offset);
+        const void *bytes = buffer_byte(data, offset);
         if (unlikely(!link->send(&link->shared, frame, bytes))) return false;
     } else {
         void *space = link->transport->reserve(&link->shared, frame);
@@ -23,19 +24,44 @@ static ALWAYS_INLINE bool try_data(struct link *link, const struct sluice_frame 
     return true;
 }
 
-/* The short-message path: one frame, no request. */
-static ALWAYS_INLINE bool send_at_once(struct team *team, const struct buffer *data, int rank,
-                                       int tag) {
-    if (unlikely(rank < 0)) return true; /* MPI_PROC_NULL */
-    struct link *link = link_find(team->remote->peers[rank]);
-    int64_t size = buffer_size(data);
+/* The link to `rank`, if `size` bytes can go on it now as one frame. */
+static ALWAYS_INLINE struct link *link_for_one_frame(const struct team *team, int rank,
+                                                     int64_t size) {
+    struct link *link = likely(rank >= 0) ? link_find(team->remote->peers[rank]) : NULL;
     if (unlikely(!link || size > link->single_frame_limit || credit_cost(size) > link->credit ||
                  link_is_congested(link)))
-        return false;
-    struct sluice_frame frame =
-        frame_of(FRAME_EAGER, size, team->context, pair_of(team->rank, tag), size);
-    if (unlikely(!try_data(link, &frame, data, 0))) return false;
+        return NULL;
+    return link;
+}
+
+static ALWAYS_INLINE struct sluice_frame whole_message(const struct team *team, int tag,
+                                                       int64_t size) {
+    return frame_of(FRAME_EAGER, size, team->context, pair_of(team->rank, tag), size);
+}
+
+/* One frame, no request. */
+static NOINLINE bool send_at_once(struct team *team, const struct buffer *data, int rank, int tag) {
+    int64_t size = buffer_size(data);
+    struct link *link = link_for_one_frame(team, rank, size);
+    struct sluice_frame frame = whole_message(team, tag, size);
+    if (unlikely(!link || !try_data(link, &frame, data, 0))) return false;
     link->credit -= credit_cost(size);
+    return true;
+}
+
+/* The short-message path: send_at_once() for a few words to a rank of this host. It makes no call,
+ * since a burst is as slow as the number of its stores, saved registers included. */
+static ALWAYS_INLINE bool send_in_slot(struct team *team, struct buffer data, int rank, int tag) {
+    int64_t size = buffer_size(&data);
+    if (unlikely(size > SLOT_PAYLOAD || !data.type->dense)) return false;
+    struct link *link = link_for_one_frame(team, rank, size);
+    if (unlikely(!link || link->transport != &sm_transport)) return false;
+    struct neighbour *to = link->shared.state;
+    position after;
+    if (unlikely(!sm_claim_slot(to, &after))) return false;
+    link->credit -= credit_cost(size);
+    link->frames_sent++;
+    sm_fill_slot(to, after, whole_message(team, tag, size), buffer_start(&data));
     return true;
 }
 
@@ -151,9 +177,7 @@ static void enqueue(struct transfer *send, struct list *queue) {
 static NOINLINE int send_start(struct team *team, const struct buffer *data, int rank, int tag,
                                enum send_mode mode, struct request **request) {
     *request = &finished_send;
-    if (rank == MPI_PROC_NULL ||
-        (mode == SEND_STANDARD && !data->type->dense && send_at_once(team, data, rank, tag)))
-        return MPI_SUCCESS;
+    if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
     struct link *link;
     TRY(link_open(team->remote->peers[rank], &link));
     if (link->is_closed)
@@ -190,26 +214,22 @@ static NOINLINE int send_and_wait(struct team *team, const struct buffer *data, 
     return request_wait(&request, NULL);
 }
 
-/* Only the longer ways below take the address of a buffer, and of a copy, so that the short one
- * keeps it in registers. */
-static ALWAYS_INLINE bool send_dense_at_once(struct team *team, struct buffer data, int rank,
-                                             int tag, enum send_mode mode) {
-    return likely(mode == SEND_STANDARD && data.type->dense) &&
-           send_at_once(team, &data, rank, tag);
-}
-
+/* Only the longer ways take the address of a buffer, and of a copy, so that the short one keeps it
+ * in registers. */
 SHORT_PATH int p2p_send(struct team *team, struct buffer data, int rank, int tag,
                         enum send_mode mode) {
-    if (likely(send_dense_at_once(team, data, rank, tag, mode))) return MPI_SUCCESS;
+    if (likely(mode == SEND_STANDARD && send_in_slot(team, data, rank, tag))) return MPI_SUCCESS;
     struct buffer copy = data;
+    if (mode == SEND_STANDARD && send_at_once(team, &copy, rank, tag)) return MPI_SUCCESS;
     return send_and_wait(team, &copy, rank, tag, mode);
 }
 
 SHORT_PATH int p2p_isend(struct team *team, struct buffer data, int rank, int tag,
                          enum send_mode mode, struct request **request) {
     *request = &finished_send;
-    if (likely(send_dense_at_once(team, data, rank, tag, mode))) return MPI_SUCCESS;
+    if (likely(mode == SEND_STANDARD && send_in_slot(team, data, rank, tag))) return MPI_SUCCESS;
     struct buffer copy = data;
+    if (mode == SEND_STANDARD && send_at_once(team, &copy, rank, tag)) return MPI_SUCCESS;
     struct request *started;
     TRY(send_start(team, &copy, rank, tag, mode, &started));
     *request = started;

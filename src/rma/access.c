@@ -122,7 +122,7 @@ static void update_directly(struct window *window, const struct access *access,
         int64_t size = min64(step, access->to - offset);
         const char *operand = origin ? operands : NULL;
         if (origin && buffer_is_contiguous(origin))
-            operand = (char *)buffer_start(origin) + offset;
+            operand = buffer_byte(origin, offset);
         else if (origin)
             buffer_pack(origin, offset, operands, size);
         update_apply(window, window->targets[access->rank].control, access->op, memory, offset,

@@ -116,7 +116,7 @@ static int add_piece(struct window *window, const struct access *access, struct 
     if (piece.length == buffer_size(own)) return add_long(window, access, piece.address, *own);
     if (!buffer_is_contiguous(own)) return add_batched(window, access, piece);
     for (int64_t r = 0; r < piece.count; r++) {
-        char *start = (char *)buffer_start(own) + piece.offset + r * piece.length;
+        char *start = buffer_byte(own, piece.offset + r * piece.length);
         TRY(add_long(window, access, piece.address + r * piece.stride,
                      buffer_of_bytes(start, piece.length)));
     }

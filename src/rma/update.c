@@ -97,7 +97,7 @@ void update_apply(struct window *window, struct control *target, const struct op
                   const struct buffer *memory, int64_t offset, int64_t size, const void *operand,
                   void *result) {
     struct datatype *element = memory->type->element;
-    char *start = (char *)buffer_start(memory) + offset;
+    char *start = buffer_byte(memory, offset);
     if (element && element->dense && size <= MOST_ATOMIC_ELEMENTS * element->size &&
         buffer_is_contiguous(memory) && is_word(start, element->size) &&
         update_begin_atomic(window->control, target)) {

@@ -8,6 +8,7 @@
 #include "comm/comm.h"
 #include "io/file.h"
 #include "memory/doorbell.h"
+#include "memory/handover.h"
 #include "memory/segment.h"
 #include "p2p/p2p.h"
 #include "rma/window.h"
@@ -45,6 +46,7 @@ static const struct layer {
     {peers_init, peers_finalize},
     {segment_init, segment_finalize},
     {doorbell_init, doorbell_finalize},
+    {handover_init, handover_finalize},
     {NULL, keyvals_finalize},
     {datatypes_init, datatypes_finalize},
     {ops_init, ops_finalize},

@@ -1,7 +1,8 @@
 /* A rank's inbox in shared memory: many senders, one reader.
  *
- *   slots  [stamp|sender|frame|32 bytes] [stamp|...] ...     one cache line for each frame
- *   lines  [payload .........] [payload ....] ...            for payloads that fit no slot
+ *   slots    [stamp|sender|frame|32 bytes] [stamp|...] ...   one cache line for each frame
+ *   lines    [payload .........] [payload ....] ...          for payloads that fit no slot
+ *   parcels  [payload ...]  [payload ...]                    which travel; see parcel.h
  *
  * A sender claims a slot, and lines if it needs them, by advancing one word, fills them, and
  * stores the slot's stamp last. The reader polls the next stamp and nothing else. Slots never hold
@@ -19,13 +20,20 @@ enum {
     INBOX_LINES = 8192,
     SLOT_PAYLOAD = SHORT_COPY,
     INBOX_COPIES = 8,
+    INBOX_PARCELS = 8,
+    PARCEL_SIZE = 16 << 10,
+    SHORT_PAYLOAD = 2048, /* up to here, a line's round trip is much of a payload's time */
 };
 
 struct slot {
     _Alignas(CACHE_LINE) _Atomic uint32_t stamp; /* how many slots were claimed up to this one */
-    uint32_t sender;                             /* local rank */
+    uint16_t sender;                             /* local rank */
+    atomic_char bait; /* never read: any sender may store here at any time, to fetch the line */
     struct sluice_frame frame;
-    char payload[SLOT_PAYLOAD];
+    union {
+        char payload[SLOT_PAYLOAD];
+        int32_t parcel; /* of a longer payload; NO_PARCEL if that is in the lines */
+    };
 };
 _Static_assert(sizeof(struct slot) == CACHE_LINE, "a small message is one cache line");
 
@@ -58,6 +66,9 @@ struct inbox {
     /* Written by the owner. */
     OWN_LINE _Atomic position freed;
 
+    /* A bit for each parcel. The owner sets them, and whoever sends one home clears its bit. */
+    OWN_LINE atomic_uint parcels_away;
+
     /* Seldom written. */
     OWN_LINE atomic_bool room_is_awaited; /* a sender has gone to sleep on a full ring */
     atomic_bool has_left;
@@ -68,6 +79,7 @@ struct inbox {
     struct slot slots[INBOX_SLOTS];
     _Alignas(4096) char gap[MID_PAGE];
     char lines[INBOX_LINES][CACHE_LINE];
+    char parcels[INBOX_PARCELS][PARCEL_SIZE];
 };
 
 enum reach { REACH_UNKNOWN, REACH_GRANTED, REACH_REFUSED };
@@ -87,9 +99,8 @@ static inline uint32_t lines_for(uint32_t length) {
     return (length + CACHE_LINE - 1) / CACHE_LINE;
 }
 
-/* The position after a frame with `length` bytes of payload at `before`. A payload never wraps. */
+/* The position after a frame at `before` with `length` bytes in the lines, which never wrap. */
 static inline position position_after(position before, uint32_t length) {
-    if (likely(length <= SLOT_PAYLOAD)) return before + ONE_SLOT;
     uint32_t needed = lines_for(length), until_end = INBOX_LINES - lines_at(before) % INBOX_LINES;
     uint32_t lines = lines_at(before) + (needed <= until_end ? needed : until_end + needed);
     return (slots_at(before) + 1) * ONE_SLOT + lines;
@@ -100,9 +111,7 @@ static inline struct slot *slot_at(struct inbox *inbox, position at) {
     return &inbox->slots[slots_at(at) % INBOX_SLOTS];
 }
 
-/* The payload of the frame in `slot`, which ends at `after`. */
-static inline char *payload_of(struct inbox *inbox, struct slot *slot, position after,
-                               uint32_t length) {
-    if (likely(length <= SLOT_PAYLOAD)) return slot->payload;
+/* The `length` bytes in the lines of the frame that ends at `after`. */
+static inline char *lines_before(struct inbox *inbox, position after, uint32_t length) {
     return inbox->lines[(lines_at(after) - lines_for(length)) % INBOX_LINES];
 }

@@ -1,0 +1,109 @@
+/* The probe is two rows of lines, which ranks on different CPUs visit in turns as they go by:
+ *
+ *   even step: time a write to each row      odd step: read both rows, and dirty one
+ *
+ * Nobody waits for a step. Noise, an eviction or two threads of one core can hide the difference
+ * but hardly feign it, so a few clear samples settle the matter for good, and a contest without
+ * them is held again later. */
+#include "memory/handover.h"
+
+#include "base/error.h"
+#include "base/event.h"
+#include "base/parameters.h"
+#include "boot/boot.h"
+#include "memory/doorbell.h"
+#include "memory/segment.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <string.h>
+
+enum {
+    ROW_SIZE = 128 * CACHE_LINE,
+    STEPS_PER_CONTEST = 32,
+    CLEAR_SAMPLES_NEEDED = 5,
+    PAYLOADS_BETWEEN_CONTESTS = 1 << 16,
+    STEP_UNDER_WAY = -1,
+};
+
+struct probe {
+    /* The CPU of the latest step, plus one. Whoever swaps in STEP_UNDER_WAY owns the rest. */
+    OWN_LINE _Atomic int last_cpu;
+    atomic_bool dirtying_pays; /* orders nothing */
+    int steps, clear_samples;
+    OWN_LINE char dirtied[ROW_SIZE], clean[ROW_SIZE];
+};
+
+struct handover handover;
+static struct probe *probe;
+
+void handover_dirty(void *bytes, size_t size) {
+    for (size_t at = 0; at < size; at += CACHE_LINE) ((volatile char *)bytes)[at] = 0;
+}
+
+void handover_copy(void *to, void *from, size_t size) {
+    char *target = to, *source = from;
+    for (; size >= CACHE_LINE; size -= CACHE_LINE, target += CACHE_LINE, source += CACHE_LINE) {
+        memcpy(target, source, CACHE_LINE);
+        *(volatile char *)source = 0;
+    }
+    memcpy(target, source, size);
+    handover_dirty(source, size);
+}
+
+static void read_row(const volatile char *row) {
+    for (size_t at = 0; at < ROW_SIZE; at += CACHE_LINE) (void)row[at];
+}
+
+static int64_t time_to_write(char *row) {
+    int64_t began = clock_ns();
+    handover_dirty(row, ROW_SIZE);
+    doorbell_fence(); /* the stores have left the store buffer */
+    return clock_ns() - began;
+}
+
+static void take_step(void) {
+    if (probe->steps++ % 2) {
+        read_row(probe->clean);
+        read_row(probe->dirtied);
+        handover_dirty(probe->dirtied, ROW_SIZE);
+        return;
+    }
+    /* The dirtied row goes first, and so pays for whatever else is cold. */
+    int64_t dirtied_ns = time_to_write(probe->dirtied), clean_ns = time_to_write(probe->clean);
+    if (2 * clean_ns > 3 * dirtied_ns && ++probe->clear_samples == CLEAR_SAMPLES_NEEDED)
+        atomic_store_explicit(&probe->dirtying_pays, true, memory_order_relaxed);
+}
+
+void handover_probe(void) {
+    handover.rest = 0;
+    if (!probe || atomic_load_explicit(&probe->dirtying_pays, memory_order_relaxed)) {
+        handover.dirties |= probe != NULL;
+        handover.rest = INT_MAX;
+        return;
+    }
+    int cpu = sched_getcpu() + 1;
+    int last_cpu = atomic_load_explicit(&probe->last_cpu, memory_order_relaxed);
+    /* Acquire here and release below: the probe passes from step to step. */
+    if (last_cpu == cpu || last_cpu == STEP_UNDER_WAY ||
+        !atomic_compare_exchange_strong_explicit(&probe->last_cpu, &last_cpu, STEP_UNDER_WAY,
+                                                 memory_order_acquire, memory_order_relaxed))
+        return;
+    take_step();
+    if (probe->steps == STEPS_PER_CONTEST) {
+        probe->steps = probe->clear_samples = 0;
+        handover.rest = PAYLOADS_BETWEEN_CONTESTS;
+    }
+    atomic_store_explicit(&probe->last_cpu, cpu, memory_order_release);
+}
+
+int handover_init(void) {
+    handover = (struct handover){.dirties = parameters.btl_sm_dirty_lines > 0};
+    if (boot.segment_fd < 0 || parameters.btl_sm_dirty_lines >= 0) return MPI_SUCCESS;
+    return segment_map_area(AREA_HANDOVER, sizeof *probe, (void **)&probe);
+}
+
+void handover_finalize(void) {
+    if (probe) segment_unmap(probe, sizeof *probe);
+    probe = NULL;
+}
