@@ -2,9 +2,14 @@
  * width. They handle whole steps only, which keeps each to one small loop. */
 #include "coll/op_kernels.h"
 
+#include "base/cpu.h"
+
 #ifdef __x86_64__
 #include <sys/platform/x86.h>
 #endif
+
+/* A long result is seldom in the cache, and stores wait for their lines in order. */
+enum { LONG_RESULT = 16 << 10, WRITE_AHEAD = 2048 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names
 /* A comparison gives a mask with all bits set where it holds. */
@@ -15,7 +20,9 @@
                                                        char *out, int64_t size) {                  \
         typedef type vector __attribute__((vector_size(width / 8), aligned(1), may_alias));        \
         typedef __typeof__((vector){0} < (vector){1}) mask __attribute__((unused));                \
+        int64_t ahead = size >= LONG_RESULT ? WRITE_AHEAD : 0;                                     \
         for (int64_t at = 0; at < size; at += sizeof(vector)) {                                    \
+            cpu_prefetch_for_write(out + at + ahead);                                              \
             vector a = *(const vector *)(left + at), b = *(const vector *)(right + at);            \
             *(vector *)(out + at) = (vector)(expression);                                          \
         }                                                                                          \
