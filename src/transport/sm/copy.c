@@ -23,7 +23,7 @@
 #include <unistd.h>
 
 enum {
-    CHUNKS_WANTED = 8,
+    CHUNKS_WANTED = 4,
     SMALLEST_CHUNK = 64 << 10, /* below this the system call's own cost shows */
     LARGEST_CHUNK = 4 << 20,   /* above this other messages would wait long for a poll */
     CHUNK_LIMIT = UINT16_MAX,
@@ -219,7 +219,8 @@ bool copy_send(struct sluice_link *link, struct sluice_bulk *bulk,
     struct neighbour *receiver = link->state;
     struct shared_copy *shared = &receiver->inbox->copies[reply->word[1] % INBOX_COPIES];
     uint16_t chunk;
-    while (!must_copy_alone && can_reach(receiver) &&
+    /* A rank with messages of its own to read does that instead: it leaves them in its cache. */
+    while (list_is_empty(&active) && !must_copy_alone && can_reach(receiver) &&
            claim_chunk(shared, reply->word[2], BACK, &chunk)) {
         if (!move_chunk(process_vm_writev, receiver, bulk, reply->word[0], chunk))
             atomic_store_explicit(&shared->failed, true, memory_order_relaxed);

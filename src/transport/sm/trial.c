@@ -2,19 +2,24 @@
 
 #include "base/event.h"
 
+#include <stdlib.h>
+
 enum {
-    /* Each method runs several times in a row: its first run pays for the other's cache state. */
-    RUNS_PER_METHOD = 4,
+    /* Each method runs several times in a row: its first runs pay for the other's cache state. */
+    RUNS_PER_METHOD = 7,
+    /* The direct copy can be several times slower, which shows sooner. */
+    RUNS_TO_LOSE_CLEARLY = 3,
     /* The contest is held again now and then, since programs change phase and noise can pick the
      * wrong winner. */
     MESSAGES_PER_CONTEST = 512,
 };
 
-/* One for each power of two. */
+/* One for each power of two. The pipeline runs first. */
 static struct contest {
-    unsigned messages;
-    double best_speed[METHOD_COUNT]; /* the best, because noise only ever slows a run */
-    bool direct_has_won;
+    int messages;
+    float speeds[RUNS_PER_METHOD]; /* of the method that is running */
+    float pipelined_speed;
+    enum method winner;
 } contests[64];
 
 static int in_flight;
@@ -26,15 +31,18 @@ static struct contest *contest_for(uint64_t size) {
 
 struct trial trial_begin(uint64_t size) {
     struct contest *contest = contest_for(size);
-    enum method winner = contest->direct_has_won ? METHOD_DIRECT : METHOD_PIPELINED;
     /* Behind another message, a time would mostly be that of the queue. Those behind a timed one
      * go its way, so that the two methods do not take time from each other. */
-    if (in_flight++) return (struct trial){timed.began_ns ? timed.method : winner, 0};
+    if (in_flight++) return (struct trial){timed.began_ns ? timed.method : contest->winner, 0};
 
-    unsigned turn = contest->messages++ % MESSAGES_PER_CONTEST;
-    if (turn >= METHOD_COUNT * RUNS_PER_METHOD) return (struct trial){winner, 0};
-    if (turn == 0) contest->best_speed[METHOD_DIRECT] = contest->best_speed[METHOD_PIPELINED] = 0;
-    return timed = (struct trial){turn / RUNS_PER_METHOD, clock_ns()};
+    contest->messages = contest->messages % MESSAGES_PER_CONTEST + 1;
+    if (contest->messages > METHOD_COUNT * RUNS_PER_METHOD)
+        return (struct trial){contest->winner, 0};
+    return timed = (struct trial){(contest->messages - 1) / RUNS_PER_METHOD, clock_ns()};
+}
+
+static int fastest_first(const void *a, const void *b) {
+    return (*(const float *)a < *(const float *)b) - (*(const float *)a > *(const float *)b);
 }
 
 void trial_end(struct trial trial, uint64_t size) {
@@ -42,9 +50,17 @@ void trial_end(struct trial trial, uint64_t size) {
     if (!trial.began_ns) return;
     timed.began_ns = 0;
     struct contest *contest = contest_for(size);
-    double speed = (double)size / (double)(clock_ns() - trial.began_ns + 1);
-    double *best = contest->best_speed;
-    if (speed > best[trial.method]) best[trial.method] = speed;
-    if (best[METHOD_PIPELINED] > 0)
-        contest->direct_has_won = best[METHOD_DIRECT] > best[METHOD_PIPELINED];
+    int runs = (contest->messages - 1) % RUNS_PER_METHOD + 1;
+    contest->speeds[runs - 1] = (float)size / (float)(clock_ns() - trial.began_ns + 1);
+    qsort(contest->speeds, runs, sizeof *contest->speeds, fastest_first);
+    /* Not the best: a pipeline whose sender was ahead looks faster than it is. */
+    float typical = contest->speeds[RUNS_PER_METHOD / 3];
+    if (trial.method == METHOD_PIPELINED) {
+        contest->pipelined_speed = typical;
+    } else if (runs == RUNS_PER_METHOD) {
+        contest->winner = typical > contest->pipelined_speed ? METHOD_DIRECT : METHOD_PIPELINED;
+    } else if (runs == RUNS_TO_LOSE_CLEARLY && 2 * contest->speeds[0] < contest->pipelined_speed) {
+        contest->winner = METHOD_PIPELINED;
+        contest->messages = METHOD_COUNT * RUNS_PER_METHOD;
+    }
 }

@@ -4,7 +4,7 @@
 
 #include "base/compiler.h"
 
-enum method { METHOD_DIRECT, METHOD_PIPELINED, METHOD_COUNT };
+enum method { METHOD_PIPELINED, METHOD_DIRECT, METHOD_COUNT };
 
 struct trial {
     enum method method;
