@@ -72,6 +72,10 @@ bool events_have_tasks(void) {
     return !list_is_empty(&tasks);
 }
 
+int events_count_polls(void) {
+    return poll_count;
+}
+
 /* Bounded, so that a task that schedules itself cannot keep the pollers from running. */
 static NOINLINE void run_tasks(void) {
     for (int run = 0; run < EVENT_BATCH && events_have_tasks(); run++) {

@@ -9,6 +9,7 @@ void events_finalize(void);
 /* Runs the pollers and the tasks; true if anything happened. */
 bool events_poll(void);
 bool events_have_tasks(void);
+int events_count_polls(void);
 
 /* Runs the timers that are due and, if their turn has come, the watches. */
 bool events_tend(int64_t now_ns);

@@ -92,6 +92,15 @@ bool progress_poll(void) {
     return events_poll();
 }
 
+SHORT_PATH bool progress_may_skip_poll(void) {
+    unsigned count = atomic_load_explicit(&poll_count, memory_order_relaxed) + 1;
+    if (unlikely(count % POLLS_PER_CLOCK == 0 || is_crowded || call_has_duty(~0U) ||
+                 events_count_polls() != 1 || events_have_tasks()))
+        return false;
+    atomic_store_explicit(&poll_count, count, memory_order_relaxed);
+    return true;
+}
+
 void progress_test(void) {
     if (progress_poll() || events_tend(clock_ns())) return;
     if (is_crowded || lock_is_wanted()) yield_cpu();

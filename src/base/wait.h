@@ -37,6 +37,9 @@ void wait_yield_first(void);
 bool progress_poll(void);
 /* The same for MPI_Test and its kin, which programs call in a loop: yields if cores are short. */
 void progress_test(void);
+/* True if the caller may spin for a moment on a poller's memory in place of a poll, since there is
+ * no other poller, thread or work to attend to, and the CPU is its own. */
+bool progress_may_skip_poll(void);
 
 /* A thread that polls while the program computes, and otherwise sleeps. Starts and stops nest. */
 int progress_thread_start(void);

@@ -50,6 +50,10 @@ static inline bool envelope_matches(int source, int tag, int wanted_source, int 
            (likely(wanted_tag == tag) || wanted_tag == MPI_ANY_TAG);
 }
 
+static inline bool mailbox_is_empty(const struct mailbox *mailbox) {
+    return !mailbox->line && !mailbox->posted.count && !mailbox->arrived.count;
+}
+
 static inline void mailbox_post(struct mailbox *mailbox, struct transfer *receive) {
     receive->phase = PHASE_POSTED;
     receive->next_in_line = NULL;

@@ -4,6 +4,7 @@
 #include "p2p/credit.h"
 #include "p2p/early.h"
 #include "p2p/mailbox.h"
+#include "transport/sm/sm.h"
 
 NOINLINE void receive_nothing(struct transfer *receive) {
     receive_match(receive, MPI_PROC_NULL, MPI_ANY_TAG, 0);
@@ -40,11 +41,48 @@ SHORT_PATH int p2p_irecv(struct team *team, struct buffer data, int rank, int ta
     return receive_start(team, &data, rank, tag, request);
 }
 
+/* A blocking receive of a few words needs no request if nothing else is in its mailbox, and its
+ * message is the next frame to reach this rank's inbox. */
+static ALWAYS_INLINE bool receive_from_slot(struct team *team, struct buffer data, int rank,
+                                            int tag, struct status *status) {
+    int64_t room = buffer_size(&data);
+    if (unlikely(room > SLOT_PAYLOAD || !data.type->dense || rank < 0)) return false;
+    struct link *link = link_find(team->remote->peers[rank]);
+    if (unlikely(!link || link->transport != &sm_transport || link->incoming || !team->mailbox ||
+                 !mailbox_is_empty(team->mailbox) || credit_is_due(link, credit_cost(room)) ||
+                 !progress_may_skip_poll()))
+        return false;
+    const struct neighbour *from = link->shared.state;
+    const struct slot *slot = sm_await_slot();
+    if (unlikely(!slot)) return false;
+
+    struct sluice_frame frame = slot->frame;
+    int sent_tag = pair_low(frame.word[1]);
+    if (unlikely(slot->sender != from->local_rank || frame_kind(&frame) != FRAME_EAGER ||
+                 frame.length > room || frame.length != frame_detail(&frame) ||
+                 frame.word[0] != team->context ||
+                 !envelope_matches(pair_high(frame.word[1]), sent_tag, rank, tag)))
+        return false;
+    copy_short(buffer_start(&data), slot->payload, frame.length);
+    sm_pass_slot();
+    link->frames_received++;
+    link->owed += credit_cost(frame.length);
+    if (status) *status = (struct status){.source = rank, .tag = sent_tag, .bytes = frame.length};
+    return true;
+}
+
+static NOINLINE int receive_and_wait(struct team *team, const struct buffer *data, int rank,
+                                     int tag, struct status *status) {
+    struct request *request;
+    TRY(receive_start(team, data, rank, tag, &request));
+    return request_wait(&request, status);
+}
+
 SHORT_PATH int p2p_recv(struct team *team, struct buffer data, int rank, int tag,
                         struct status *status) {
-    struct request *request;
-    TRY(receive_start(team, &data, rank, tag, &request));
-    return request_wait(&request, status);
+    if (receive_from_slot(team, data, rank, tag, status)) return MPI_SUCCESS;
+    struct buffer copy = data;
+    return receive_and_wait(team, &copy, rank, tag, status);
 }
 
 int receive_cancel(struct request *request) {

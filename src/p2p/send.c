@@ -4,7 +4,7 @@
 #include "base/tool_event.h"
 #include "p2p/credit.h"
 #include "p2p/stall.h"
-#include "transport/sm/send.h"
+#include "transport/sm/sm.h"
 
 #include <string.h>
 

@@ -18,6 +18,7 @@ enum {
     FRAME_LIMIT = INBOX_LINES * CACHE_LINE / 8, /* the ring has room for several on their way */
     SMALLEST_PART = PARCEL_SIZE, /* below this, signalling a part costs more than overlap gains */
     FRAMES_PER_POLL = 256,
+    SLOT_SPINS = 512, /* about a microsecond */
 };
 
 static const struct sluice_core *core;
@@ -40,6 +41,19 @@ static COLD void announce_room(void) {
 static bool frame_has_arrived(const struct slot *slot, position at) {
     /* Acquire: the frame and its payload. */
     return atomic_load_explicit(&slot->stamp, memory_order_acquire) == slots_at(at) + 1;
+}
+
+static ALWAYS_INLINE void free_space(position until) {
+    /* Release: our reads of the space come before a sender's writes to it. */
+    atomic_store_explicit(&own_inbox->freed, until, memory_order_release);
+}
+
+static ALWAYS_INLINE void finish_reading(position at) {
+    consumed = at;
+    sm_restart_warming();
+    doorbell_order();
+    if (unlikely(atomic_load_explicit(&own_inbox->room_is_awaited, memory_order_relaxed)))
+        announce_room();
 }
 
 static bool deliver_and_dirty(struct sluice_link *link, const struct slot *slot, char *lines) {
@@ -86,16 +100,25 @@ static NOINLINE void deliver_frames(struct slot *slot) {
             go_on = deliver_long(from->link, slot);
             at = consumed;
         }
-        /* Release: our reads of the space come before a sender's writes to it. */
-        atomic_store_explicit(&inbox->freed, at, memory_order_release);
+        free_space(at);
         slot = slot_at(inbox, at);
     } while (go_on && --allowance && frame_has_arrived(slot, at));
-    consumed = at;
-    sm_restart_warming();
+    finish_reading(at);
+}
 
-    doorbell_order();
-    if (unlikely(atomic_load_explicit(&inbox->room_is_awaited, memory_order_relaxed)))
-        announce_room();
+SHORT_PATH const struct slot *sm_await_slot(void) {
+    position at = consumed;
+    const struct slot *slot = slot_at(own_inbox, at);
+    for (int spins = 0; !frame_has_arrived(slot, at); spins++) {
+        if (spins == SLOT_SPINS) return NULL;
+        sm_warm_next_send();
+    }
+    return slot;
+}
+
+SHORT_PATH void sm_pass_slot(void) {
+    free_space(consumed + ONE_SLOT);
+    finish_reading(consumed + ONE_SLOT);
 }
 
 static bool sm_poll(void) {
