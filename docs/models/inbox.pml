@@ -1,6 +1,6 @@
-/* The shared-memory inbox with its sleep and wake-up: src/transport/sm/sm.c and
- * src/memory/doorbell.h. A stamp or a count of freed slots may sit in its writer's store buffer
- * while the writer loads a flag, which is the reordering that loses wake-ups.
+/* The shared-memory inbox with its sleep and wake-up: src/transport/sm/ and src/memory/doorbell.h.
+ * A stamp or a count of freed slots may sit in its writer's store buffer while the writer loads a
+ * flag, which is the reordering that loses wake-ups.
  *
  * Every message must arrive once and in its sender's order, and nobody may sleep for ever.
  *

@@ -6,7 +6,7 @@
  *
  * A sender claims a slot, and lines if it needs them, by advancing one word, fills them, and
  * stores the slot's stamp last. The reader polls the next stamp and nothing else. Slots never hold
- * anything else where a stamp goes, so the reader need not clear them and never writes the rings.
+ * anything else where a stamp goes, so the reader need not clear them.
  * Zeroed memory is an empty inbox, so a rank can be sent to before it has started. */
 #pragma once
 
