@@ -23,10 +23,10 @@ static inline void cpu_prefetch_for_write(const void *address) {
 #endif
 }
 
-/* A copy is up to half again as slow where its target lies just past its source within a page,
+/* A copy can be several times slower where its target lies just past its source within a page,
  * since loads are then mistaken for those of earlier stores. Large buffers of programs mostly start
  * near a page's start, so the library's own start here. */
-enum { MID_PAGE = 2048 };
+enum { PAGE = 4096, MID_PAGE = PAGE / 2 };
 
 enum { SHORT_COPY = 32 };
 

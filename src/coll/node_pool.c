@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-enum { DEFAULT_RADIX = 16, PAGE = 4096 };
+enum { DEFAULT_RADIX = 16 };
 
 static _Atomic int64_t *host_usage; /* bytes; mapped on first use */
 

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { JOB = 7, SELF = 1, PEERS = 13 };
+enum { JOB = 7, SELF = 1, PEERS = 14 };
 enum fate { FATE_NONE, FATE_CLOSED, FATE_FAILED };
 
 static const uint8_t secret[AUTH_KEY_SIZE] = "the secret of this job", wrong_secret[AUTH_KEY_SIZE];

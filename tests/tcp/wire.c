@@ -1,4 +1,5 @@
 /* The TCP transport against strangers, impostors and faulty peers, and how it gathers frames. */
+#include "base/cpu.h"
 #include "tcp/stand_in.h"
 
 #include <linux/tcp.h>
@@ -118,6 +119,39 @@ static void check_burst(void) {
     close(fd);
 }
 
+/* Returns the bytes of filler that came before a frame with this payload. */
+static int filler_before(int fd, struct sluice_link *link, const char *payload, uint32_t length) {
+    struct sluice_frame frame = {.length = length, .kind = 1};
+    EXPECT(tcp_transport.send(link, &frame, payload));
+    int filler = 0;
+    while (get(fd, &frame, sizeof frame) && !frame.kind && frame.word[0] == SIGNAL_FILLER)
+        filler += HEADER_SIZE;
+    char received[length];
+    EXPECT(frame.length == length && get(fd, received, length));
+    EXPECT(memcmp(received, payload, length) == 0);
+    turn();
+    return filler;
+}
+
+static void check_filler(void) {
+    enum { LONG = 4 * PAGE, MALLOC_OFFSET = 16 };
+    static _Alignas(PAGE) char pages[LONG + PAGE];
+    for (size_t i = 0; i < sizeof pages; i++) pages[i] = (char)(i % 251);
+    int fd = join(13);
+    struct sluice_link *link = &peers[13].link;
+    EXPECT(filler_before(fd, link, pages + MALLOC_OFFSET, LONG) > 2 * CACHE_LINE);
+    EXPECT_EQUAL(filler_before(fd, link, pages + MID_PAGE, LONG), 0);
+    EXPECT_EQUAL(filler_before(fd, link, pages, PAGE + 8), 0);
+
+    struct sluice_frame frames[] = {{.word = {SIGNAL_FILLER}}, {.kind = 1, .word = {7}}}, echo;
+    put(fd, frames, 5);
+    turn();
+    put(fd, (char *)frames + 5, sizeof frames - 5);
+    EXPECT(get(fd, &echo, sizeof echo));
+    EXPECT_EQUAL(echo.word[0], 7);
+    close(fd);
+}
+
 static void send_bad_header(int rank, struct sluice_frame header, struct sluice_bulk *expected) {
     int fd = join(rank);
     struct sluice_ticket reply;
@@ -170,6 +204,7 @@ int main(void) {
     check_calls_that_cross(3, VERDICT_LATER);
     check_gathering();
     check_burst();
+    check_filler();
     start_faults();
     check_silence();
     expect_faults();

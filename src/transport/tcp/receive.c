@@ -99,6 +99,10 @@ static enum outcome deliver_frames(struct stream *stream) {
         struct sluice_frame header;
         const char *at = block->bytes + block->start;
         memcpy(&header, at, HEADER_SIZE);
+        if (unlikely(!header.kind) && header.word[0] == SIGNAL_FILLER) {
+            block->start += HEADER_SIZE;
+            continue;
+        }
         stream->peer_in_burst = header.length & LENGTH_IN_BURST;
         header.length &= ~LENGTH_IN_BURST;
 

@@ -7,6 +7,7 @@
  *   receiver to acknowledge as it reads, so one that waits never waits for the sender or a timer.
  */
 #include "base/counters.h"
+#include "base/cpu.h"
 #include "base/retry.h"
 #include "transport/tcp/tcp.h"
 
@@ -21,6 +22,9 @@ enum {
     /* The first write to carry the mark goes out freely: its acknowledgement releases the next. */
     RUN_MARKED = 3,
     RUN_HELD = 4,
+    NEAR_PAGE_START = 128,
+    FILLER_SIZE = 2 * NEAR_PAGE_START,
+    WORTH_FILLER = 32 * FILLER_SIZE,
 };
 
 static void set_no_delay(struct stream *stream, int on) {
@@ -101,12 +105,20 @@ static void append_signal(struct stream *stream, enum signal signal, uint32_t le
     memcpy(append(stream, HEADER_SIZE), &header, HEADER_SIZE);
 }
 
+/* The kernel mostly copies a write to the start of a page. Filler moves the payload on from there,
+ * for the reason given at MID_PAGE. */
+static void fill_page_start(struct stream *stream, const void *payload, size_t size) {
+    if (size < WORTH_FILLER || (uintptr_t)payload % PAGE > NEAR_PAGE_START) return;
+    while (block_used(stream->out.block) < FILLER_SIZE) append_signal(stream, SIGNAL_FILLER, 0, 0);
+}
+
 static void start_chunk(struct stream *stream) {
     struct flow *out = &stream->out;
     out->transfer = container_of(out->transfers.next, struct transfer, node);
     uint64_t left = out->transfer->bulk->size - out->transfer->moved;
     out->chunk_left = min64(left, CHUNK_LIMIT);
     out->chunk_is_last = out->chunk_left == left;
+    fill_page_start(stream, transfer_position(out->transfer), out->chunk_left);
     append_signal(stream, out->chunk_is_last ? SIGNAL_LAST_CHUNK : SIGNAL_CHUNK, out->chunk_left,
                   out->transfer->number);
     stream->ahead_of_chunk = block_used(out->block);
@@ -206,6 +218,7 @@ static bool write_frame(struct stream *stream, const struct sluice_frame *frame,
         header.length |= extend_run(stream);
     else
         end_run(stream);
+    fill_page_start(stream, payload, frame->length);
     size_t queued = block_used(stream->out.block);
     struct iovec parts[] = {
         queued_part(stream, queued),

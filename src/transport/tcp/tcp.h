@@ -6,7 +6,8 @@
  *   send.c, receive.c   frames and large transfers on that socket
  *
  * On the wire a frame is its header and its payload, padded to 8 bytes. A large transfer is a row
- * of chunks, each a header and raw bytes, so that frames can pass between them. */
+ * of chunks, each a header and raw bytes, so that frames can pass between them. Filler, which is
+ * bare headers, may come before either. */
 #pragma once
 
 #include "base/event.h"
@@ -14,7 +15,7 @@
 #include "sluice/transport.h"
 
 /* The transport's own frames have kind 0, one of these in word[0], and a transfer in word[1]. */
-enum signal { SIGNAL_CHUNK, SIGNAL_LAST_CHUNK, SIGNAL_GOODBYE };
+enum signal { SIGNAL_CHUNK, SIGNAL_LAST_CHUNK, SIGNAL_GOODBYE, SIGNAL_FILLER };
 
 enum {
     HEADER_SIZE = sizeof(struct sluice_frame),
