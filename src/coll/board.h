@@ -105,7 +105,7 @@ static ALWAYS_INLINE struct round round_begin(struct node *node, enum collective
 static ALWAYS_INLINE char *round_payload(const struct node *node, struct round round, int member,
                                          int64_t size) {
     if (size <= SMALL_PAYLOAD) return round.posts[member].payload;
-    /* A pair swap cells on each lap, so that each writes to the lines that it has just read. */
+    /* A pair swap cells on each lap, so that in an exchange each writes where it has just read. */
     member ^= node->size == 2 && round.number / CELLS % 2;
     return node->cells + ((size_t)member * CELLS + round.number % CELLS) * CELL_SIZE;
 }

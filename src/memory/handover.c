@@ -29,13 +29,15 @@ enum {
 struct probe {
     /* The CPU of the latest step, plus one. Whoever swaps in STEP_UNDER_WAY owns the rest. */
     OWN_LINE _Atomic int last_cpu;
-    atomic_bool dirtying_pays; /* orders nothing */
+    atomic_bool dirtying_pays; /* this and the next order nothing */
+    atomic_uint contests_held;
     int steps, clear_samples;
     OWN_LINE char dirtied[ROW_SIZE], clean[ROW_SIZE];
 };
 
 struct handover handover;
 static struct probe *probe;
+static unsigned contests_seen;
 
 void handover_dirty(void *bytes, size_t size) {
     for (size_t at = 0; at < size; at += CACHE_LINE) ((volatile char *)bytes)[at] = 0;
@@ -82,6 +84,12 @@ void handover_probe(void) {
         handover.rest = INT_MAX;
         return;
     }
+    unsigned contests = atomic_load_explicit(&probe->contests_held, memory_order_relaxed);
+    if (contests != contests_seen) {
+        contests_seen = contests;
+        handover.rest = PAYLOADS_BETWEEN_CONTESTS;
+        return;
+    }
     int cpu = sched_getcpu() + 1;
     int last_cpu = atomic_load_explicit(&probe->last_cpu, memory_order_relaxed);
     /* Acquire here and release below: the probe passes from step to step. */
@@ -92,7 +100,7 @@ void handover_probe(void) {
     take_step();
     if (probe->steps == STEPS_PER_CONTEST) {
         probe->steps = probe->clear_samples = 0;
-        handover.rest = PAYLOADS_BETWEEN_CONTESTS;
+        atomic_fetch_add_explicit(&probe->contests_held, 1, memory_order_relaxed);
     }
     atomic_store_explicit(&probe->last_cpu, cpu, memory_order_release);
 }

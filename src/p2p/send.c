@@ -176,8 +176,6 @@ static void enqueue(struct transfer *send, struct list *queue) {
 
 static NOINLINE int send_start(struct team *team, const struct buffer *data, int rank, int tag,
                                enum send_mode mode, struct request **request) {
-    *request = &finished_send;
-    if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
     struct link *link;
     TRY(link_open(team->remote->peers[rank], &link));
     if (link->is_closed)
@@ -209,7 +207,7 @@ static NOINLINE void look_for_credit(struct team *team, const struct buffer *dat
 static NOINLINE int send_and_wait(struct team *team, const struct buffer *data, int rank, int tag,
                                   enum send_mode mode) {
     struct request *request;
-    if (mode == SEND_STANDARD && rank != MPI_PROC_NULL) look_for_credit(team, data, rank);
+    if (mode == SEND_STANDARD) look_for_credit(team, data, rank);
     TRY(send_start(team, data, rank, tag, mode, &request));
     return request_wait(&request, NULL);
 }
@@ -219,6 +217,7 @@ static NOINLINE int send_and_wait(struct team *team, const struct buffer *data, 
 SHORT_PATH int p2p_send(struct team *team, struct buffer data, int rank, int tag,
                         enum send_mode mode) {
     if (likely(mode == SEND_STANDARD && send_in_slot(team, data, rank, tag))) return MPI_SUCCESS;
+    if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
     struct buffer copy = data;
     if (mode == SEND_STANDARD && send_at_once(team, &copy, rank, tag)) return MPI_SUCCESS;
     return send_and_wait(team, &copy, rank, tag, mode);
@@ -228,6 +227,7 @@ SHORT_PATH int p2p_isend(struct team *team, struct buffer data, int rank, int ta
                          enum send_mode mode, struct request **request) {
     *request = &finished_send;
     if (likely(mode == SEND_STANDARD && send_in_slot(team, data, rank, tag))) return MPI_SUCCESS;
+    if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
     struct buffer copy = data;
     if (mode == SEND_STANDARD && send_at_once(team, &copy, rank, tag)) return MPI_SUCCESS;
     struct request *started;
