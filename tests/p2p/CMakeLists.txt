@@ -16,3 +16,5 @@ sluice_mpi_test(short_replies 2)
 sluice_mpi_test(sizes 2)
 sluice_mpi_test(traffic 2 5)
 sluice_mpi_test(truncation 2)
+
+sluice_unit_test(contests)

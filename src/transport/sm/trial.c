@@ -10,13 +10,16 @@ enum {
     /* The direct copy can be several times slower, which shows sooner. */
     RUNS_TO_LOSE_CLEARLY = 3,
     /* The contest is held again now and then, since programs change phase and noise can pick the
-     * wrong winner. */
-    MESSAGES_PER_CONTEST = 512,
+     * wrong winner. At first that is soon: new buffers get faster with each message, which favours
+     * the method that runs last. */
+    SHORTEST_PERIOD = 32,
+    PERIOD_GROWTH = 4,
+    LONGEST_PERIOD = 512,
 };
 
 /* One for each power of two. The pipeline runs first. */
 static struct contest {
-    int messages;
+    int messages, period;
     float speeds[RUNS_PER_METHOD]; /* of the method that is running */
     float pipelined_speed;
     enum method winner;
@@ -35,8 +38,12 @@ struct trial trial_begin(uint64_t size) {
      * go its way, so that the two methods do not take time from each other. */
     if (in_flight++) return (struct trial){timed.began_ns ? timed.method : contest->winner, 0};
 
-    contest->messages = contest->messages % MESSAGES_PER_CONTEST + 1;
-    if (contest->messages > METHOD_COUNT * RUNS_PER_METHOD)
+    if (contest->messages == contest->period) {
+        contest->messages = 0;
+        contest->period =
+            min64(max64(contest->period * PERIOD_GROWTH, SHORTEST_PERIOD), LONGEST_PERIOD);
+    }
+    if (++contest->messages > METHOD_COUNT * RUNS_PER_METHOD)
         return (struct trial){contest->winner, 0};
     return timed = (struct trial){(contest->messages - 1) / RUNS_PER_METHOD, clock_ns()};
 }
