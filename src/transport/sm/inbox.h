@@ -22,7 +22,7 @@ enum {
     INBOX_COPIES = 8,
     INBOX_PARCELS = 8,
     PARCEL_SIZE = 16 << 10,
-    SHORT_PAYLOAD = 2048, /* up to here, a line's round trip is much of a payload's time */
+    SHORT_PAYLOAD = 2 * CACHE_LINE, /* too few lines to be worth dirtying */
 };
 
 struct slot {
