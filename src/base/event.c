@@ -14,6 +14,7 @@ enum {
     POLLER_LIMIT = 16,
     EVENT_BATCH = 64,
     WATCH_PERIOD_NS = 200000, /* a system call this often costs a busy rank about 0.1% */
+    LONGEST_STRIDE = 32,      /* calls for each reading of the clock */
     NS_PER_SECOND = 1000000000,
 };
 
@@ -29,10 +30,14 @@ static struct epoll_event batch[EVENT_BATCH];
 static int batch_size;
 static int64_t watches_due_ns;
 
-int64_t clock_ns(void) {
+static int64_t read_clock(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+int64_t clock_ns(void) {
+    return read_clock(CLOCK_MONOTONIC);
 }
 
 static void list_polls(void) {
@@ -168,6 +173,21 @@ bool events_tend(int64_t now_ns) {
         timer->fire(timer);
     }
     return busy;
+}
+
+/* A reading of the fine clock waits for all earlier loads, which stalls a program that tests
+ * between small steps. The kernel's tick is cheap, and shows if such a loop has paused. */
+bool events_tend_at_pace(void) {
+    static int64_t read_ns, read_tick;
+    static int stride = 1, calls;
+    int64_t tick = read_clock(CLOCK_MONOTONIC_COARSE);
+    if (++calls < stride && tick == read_tick) return false;
+    int64_t now = clock_ns();
+    stride = now - read_ns < WATCH_PERIOD_NS / 4 ? min64(2 * stride, LONGEST_STRIDE) : 1;
+    calls = 0;
+    read_ns = now;
+    read_tick = tick;
+    return events_tend(now);
 }
 
 /* Asks only whether the epoll set is ready: events read without the lock could be stale by the

@@ -13,6 +13,8 @@ int events_count_polls(void);
 
 /* Runs the timers that are due and, if their turn has come, the watches. */
 bool events_tend(int64_t now_ns);
+/* The same for a caller with no time at hand. Of calls in quick succession, most do nothing. */
+bool events_tend_at_pace(void);
 
 /* False if a poller forbids sleep. Either way, events_disarm() follows. */
 bool events_arm(void);

@@ -102,7 +102,7 @@ SHORT_PATH bool progress_may_skip_poll(void) {
 }
 
 void progress_test(void) {
-    if (progress_poll() || events_tend(clock_ns())) return;
+    if (progress_poll() || events_tend_at_pace()) return;
     if (is_crowded || lock_is_wanted()) yield_cpu();
 }
 

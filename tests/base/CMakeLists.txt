@@ -1,1 +1,2 @@
+sluice_unit_test(pace)
 sluice_unit_test(parameters)
