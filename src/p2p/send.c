@@ -27,7 +27,7 @@ static ALWAYS_INLINE bool try_data(struct link *link, const struct sluice_frame 
 /* The link to `rank`, if `size` bytes can go on it now as one frame. */
 static ALWAYS_INLINE struct link *link_for_one_frame(const struct team *team, int rank,
                                                      int64_t size) {
-    struct link *link = likely(rank >= 0) ? link_find(team->remote->peers[rank]) : NULL;
+    struct link *link = link_find(team->remote->peers[rank]);
     if (unlikely(!link || size > link->single_frame_limit || credit_cost(size) > link->credit ||
                  link_is_congested(link)))
         return NULL;
@@ -214,22 +214,27 @@ static NOINLINE int send_and_wait(struct team *team, const struct buffer *data, 
 
 /* Only the longer ways take the address of a buffer, and of a copy, so that the short one keeps it
  * in registers. */
+static ALWAYS_INLINE bool send_without_request(struct team *team, struct buffer data, int rank,
+                                               int tag, enum send_mode mode) {
+    if (unlikely(rank < 0)) return true; /* MPI_PROC_NULL */
+    if (mode != SEND_STANDARD) return false;
+    if (likely(send_in_slot(team, data, rank, tag))) return true;
+    struct buffer copy = data;
+    return send_at_once(team, &copy, rank, tag);
+}
+
 SHORT_PATH int p2p_send(struct team *team, struct buffer data, int rank, int tag,
                         enum send_mode mode) {
-    if (likely(mode == SEND_STANDARD && send_in_slot(team, data, rank, tag))) return MPI_SUCCESS;
-    if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
+    if (likely(send_without_request(team, data, rank, tag, mode))) return MPI_SUCCESS;
     struct buffer copy = data;
-    if (mode == SEND_STANDARD && send_at_once(team, &copy, rank, tag)) return MPI_SUCCESS;
     return send_and_wait(team, &copy, rank, tag, mode);
 }
 
 SHORT_PATH int p2p_isend(struct team *team, struct buffer data, int rank, int tag,
                          enum send_mode mode, struct request **request) {
     *request = &finished_send;
-    if (likely(mode == SEND_STANDARD && send_in_slot(team, data, rank, tag))) return MPI_SUCCESS;
-    if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
+    if (likely(send_without_request(team, data, rank, tag, mode))) return MPI_SUCCESS;
     struct buffer copy = data;
-    if (mode == SEND_STANDARD && send_at_once(team, &copy, rank, tag)) return MPI_SUCCESS;
     struct request *started;
     TRY(send_start(team, &copy, rank, tag, mode, &started));
     *request = started;

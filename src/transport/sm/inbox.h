@@ -77,7 +77,7 @@ struct inbox {
 
     struct shared_copy copies[INBOX_COPIES];
     struct slot slots[INBOX_SLOTS];
-    _Alignas(4096) char gap[MID_PAGE];
+    _Alignas(PAGE) char gap[MID_PAGE];
     char lines[INBOX_LINES][CACHE_LINE];
     char parcels[INBOX_PARCELS][PARCEL_SIZE];
 };

@@ -99,6 +99,7 @@ static enum outcome deliver_frames(struct stream *stream) {
         struct sluice_frame header;
         const char *at = block->bytes + block->start;
         memcpy(&header, at, HEADER_SIZE);
+        /* Apart from the other signals, since filler says nothing of whether a burst goes on. */
         if (unlikely(!header.kind) && header.word[0] == SIGNAL_FILLER) {
             block->start += HEADER_SIZE;
             continue;
