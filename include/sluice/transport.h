@@ -174,6 +174,10 @@ struct sluice_core {
     struct sluice_registration *(*cache_acquire)(struct sluice_cache *cache, const void *address,
                                                  size_t size, struct sluice_memory memory);
     void (*cache_release)(struct sluice_registration *registration);
+
+    /* For an endpoint with `proves_routes`: the peer has answered on this link. Call it from
+     * `poll`, a watch or a timer. Further calls do nothing. */
+    void (*link_proved)(struct sluice_link *link);
 };
 
 enum sluice_open_result {
@@ -203,6 +207,9 @@ struct sluice_endpoint {
     uint32_t address_size;
     uint8_t address[SLUICE_ADDRESS_LIMIT]; /* given to the peers' `reaches` and `connect` */
     char problem[512];                     /* why it is absent or unusable */
+    /* The core sends nothing on a link before `link_proved`. If the link fails first, or stays
+     * silent although the peer is polling, both ends disconnect it and try their next transport. */
+    bool proves_routes;
 };
 
 struct sluice_transport {
