@@ -199,17 +199,19 @@ void peers_forget_job(int first) {
     free(job);
 }
 
-static void count_references(const int *peers, int count, int change) {
-    for (int i = 0; other_jobs && i < count; i++)
-        if (!is_ours(peers[i])) job_of(peers[i])->references += change;
+static void count_references(const struct series *peers, int change) {
+    for (int i = 0; other_jobs && i < peers->count; i++) {
+        int peer = series_at(peers, i);
+        if (!is_ours(peer)) job_of(peer)->references += change;
+    }
 }
 
-void peers_retain(const int *peers, int count) {
-    count_references(peers, count, 1);
+void peers_retain(const struct series *peers) {
+    count_references(peers, 1);
 }
 
-void peers_release(const int *peers, int count) {
-    count_references(peers, count, -1);
+void peers_release(const struct series *peers) {
+    count_references(peers, -1);
 }
 
 int peers_init(void) {

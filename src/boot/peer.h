@@ -2,6 +2,7 @@
  * this job are peers 0 to size - 1, and each job met by spawn or connect takes a further range. */
 #pragma once
 
+#include "base/series.h"
 #include "boot/boot.h"
 #include "sluice/transport.h"
 
@@ -54,8 +55,8 @@ bool peers_find_unused_job(int *first, int *size);
 void peers_forget_job(int first);
 
 /* A group keeps the jobs of its members known. */
-void peers_retain(const int *peers, int count);
-void peers_release(const int *peers, int count);
+void peers_retain(const struct series *peers);
+void peers_release(const struct series *peers);
 
 int peers_init(void);
 void peers_finalize(void);

@@ -22,7 +22,7 @@ static void sort_ranks(struct host_rank *ranks, int size) {
 /* Lists the ranks host by host. The second sort puts the hosts in the order of their leaders. */
 static void list_ranks(const struct group *group, struct host_rank *ranks) {
     for (int rank = 0; rank < group->size; rank++)
-        ranks[rank] = (struct host_rank){peer_host(group->peers[rank]), rank};
+        ranks[rank] = (struct host_rank){peer_host(group_peer(group, rank)), rank};
     sort_ranks(ranks, group->size);
     for (int i = 0; i < group->size;) {
         struct host_rank leader = ranks[i];

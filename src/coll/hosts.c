@@ -11,7 +11,7 @@
 static bool is_on_this_host(const struct group *group) {
     if (boot.host_count == 1 && !peers_include_other_jobs()) return true;
     for (int rank = 0; rank < group->size; rank++)
-        if (peer_local_rank(group->peers[rank]) < 0) return false;
+        if (peer_local_rank(group_peer(group, rank)) < 0) return false;
     return true;
 }
 

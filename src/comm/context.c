@@ -72,7 +72,8 @@ static int gather_and_announce(struct team *team, struct buffer data) {
 }
 
 int context_agree_in_group(struct group *group, uint64_t key, uint64_t *context) {
-    for (int rank = 0; rank < group->size; rank++) key = context_mix_peer(key, group->peers[rank]);
+    for (int rank = 0; rank < group->size; rank++)
+        key = context_mix_peer(key, group_peer(group, rank));
     struct team team = team_of(group, group, key, "a group that is making a communicator", NULL);
     if (group->rank == 0) *context = context_mint();
     int error = gather_and_announce(&team, buffer_of_bytes(context, sizeof *context));

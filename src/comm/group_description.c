@@ -76,7 +76,7 @@ static int receive_entry(struct team *team, int rank, struct group_description *
     TRY(p2p_recv(team, buffer_of_bytes(&entry, sizeof entry), rank, TAG_ENTRY, NULL));
     TRY(byte_string_allocate(tail, entry_tail_size(&entry)));
     TRY(p2p_recv(team, buffer_of_bytes(tail->bytes, (int64_t)tail->size), rank, TAG_ENTRY, NULL));
-    return add_member(description, team->group->peers[rank], &entry, tail);
+    return add_member(description, group_peer(team->group, rank), &entry, tail);
 }
 
 int group_description_gather(struct team *team, int leader, uint64_t handshake,
@@ -109,7 +109,7 @@ static int send_jobs(struct team *team, const struct byte_string *jobs,
                      struct byte_string *sealed) {
     for (int rank = 0; rank < team->size; rank++) {
         if (rank == team->rank) continue;
-        TRY(byte_string_seal(sealed, peer_secret(team->group->peers[rank]), jobs->bytes,
+        TRY(byte_string_seal(sealed, peer_secret(group_peer(team->group, rank)), jobs->bytes,
                              jobs->size));
         TRY(p2p_send(team, buffer_of_bytes(sealed->bytes, (int64_t)sealed->size), rank, TAG_JOBS,
                      SEND_STANDARD));
@@ -122,7 +122,7 @@ static int receive_jobs(struct team *team, int leader, uint64_t size, struct byt
     TRY(byte_string_allocate(sealed, size + AUTH_SEAL_OVERHEAD));
     TRY(p2p_recv(team, buffer_of_bytes(sealed->bytes, (int64_t)sealed->size), leader, TAG_JOBS,
                  NULL));
-    return byte_string_unseal(jobs, peer_secret(team->group->peers[leader]), sealed);
+    return byte_string_unseal(jobs, peer_secret(group_peer(team->group, leader)), sealed);
 }
 
 int group_description_share(struct team *team, int leader, struct group_description *description) {
@@ -171,14 +171,12 @@ static int admit_member(const struct group_description *description, uint64_t ha
 
 int group_description_admit(const struct group_description *description, uint64_t handshake,
                             struct session *session, struct group **made) {
-    struct group *group;
-    TRY(group_begin((int)(description->members.size / sizeof(struct member_entry)), session,
-                    &group));
+    struct series peers = {0};
     int error = MPI_SUCCESS, peer = -1;
     for (size_t offset = 0; offset < description->members.size && !error;) {
         error = admit_member(description, handshake, &offset, &peer);
-        if (!error) group_append(group, peer);
+        if (!error) series_append(&peers, peer);
     }
-    *made = group_seal(group);
-    return error;
+    if (error) series_free(&peers);
+    return error ? error : group_make(&peers, session, made);
 }

@@ -49,7 +49,7 @@ static int swap_exactly(struct leader_link *link, const void *out, size_t out_si
 
 static bool is_within_job(const struct group *group) {
     for (int rank = 0; rank < group->size; rank++)
-        if (group->peers[rank] >= boot.size) return false;
+        if (group_peer(group, rank) >= boot.size) return false;
     return true;
 }
 
@@ -69,28 +69,34 @@ static int agree_on_terms(struct handshake *handshake) {
 }
 
 static int swap_ranks(struct handshake *handshake, int *ranks) {
-    const struct group *own = handshake->team->group;
-    TRY(swap_exactly(handshake->link, own->peers, own->size * sizeof(int), ranks,
-                     handshake->terms.size * sizeof(int)));
-    for (int i = 0; i < handshake->terms.size; i++)
-        if (ranks[i] < 0 || ranks[i] >= boot.size) return error_malformed();
-    return MPI_SUCCESS;
+    const struct group *group = handshake->team->group;
+    int *own = malloc(group->size * sizeof *own);
+    if (!own) return error_no_memory("an intercommunicator");
+    for (int rank = 0; rank < group->size; rank++) own[rank] = group_peer(group, rank);
+    int error = swap_exactly(handshake->link, own, group->size * sizeof *own, ranks,
+                             handshake->terms.size * sizeof *ranks);
+    free(own);
+    for (int i = 0; !error && i < handshake->terms.size; i++)
+        if (ranks[i] < 0 || ranks[i] >= boot.size) error = error_malformed();
+    return error;
 }
 
 static int finish_within_job(struct handshake *handshake) {
     struct team *team = handshake->team;
     int size = (int)handshake->terms.size;
-    struct group *remote;
     /* A leader goes on once its whole group has entered, so no rank returns before that. */
     TRY(coll_barrier(team));
-    TRY(group_begin(size, team->group->session, &remote));
-    int error = handshake->link ? swap_ranks(handshake, remote->peers) : MPI_SUCCESS;
+    int *ranks = malloc(size * sizeof *ranks);
+    if (!ranks) return error_no_memory("an intercommunicator");
+    int error = handshake->link ? swap_ranks(handshake, ranks) : MPI_SUCCESS;
     error = team_share_error(team, handshake->leader, error);
-    struct buffer ranks = buffer_of_bytes(remote->peers, size * (int64_t)sizeof(int));
-    if (!error) error = coll_bcast(team, ranks, handshake->leader);
-    if (!error) remote->size = size;
-    handshake->remote = group_seal(remote);
-    return error;
+    if (!error)
+        error = coll_bcast(team, buffer_of_bytes(ranks, size * (int64_t)sizeof *ranks),
+                           handshake->leader);
+    struct series peers = {0};
+    for (int i = 0; !error && i < size; i++) series_append(&peers, ranks[i]);
+    free(ranks);
+    return error ? error : group_make(&peers, team->group->session, &handshake->remote);
 }
 
 /* Collective on both groups. If any member of either has an error, all return one. */

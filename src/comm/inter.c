@@ -38,7 +38,7 @@ static int message_link_open(struct message_link *link, const struct group *hold
     if (rank < 0 || rank >= holder->size)
         return error_raise(MPI_ERR_RANK, "remote_leader is %d, but the ranks there are 0 to %d",
                            rank, holder->size - 1);
-    int peer = holder->peers[rank];
+    int peer = group_peer(holder, rank);
     if (peer == boot.rank)
         return error_raise(MPI_ERR_RANK, "remote_leader is %d, which is the local leader", rank);
     struct group *self, *other;
@@ -103,8 +103,8 @@ int intercomm_create_from_groups(struct group *group, int leader, struct group *
 
 /* Whether this process's side comes first, in an order that both sides see. */
 static bool is_first_side(const struct comm *comm) {
-    struct sluice_peer own = peer_name(comm->messages.group->peers[0]);
-    struct sluice_peer other = peer_name(comm->messages.remote->peers[0]);
+    struct sluice_peer own = peer_name(group_peer(comm->messages.group, 0));
+    struct sluice_peer other = peer_name(group_peer(comm->messages.remote, 0));
     return own.job != other.job ? own.job < other.job : own.rank < other.rank;
 }
 
@@ -116,12 +116,12 @@ int intercomm_merge(struct comm *comm, bool high, struct comm **made) {
     TRY(team_lowest(&comm->collectives, high, &other_high));
     bool is_first = high == other_high ? is_first_side(comm) : !high;
     struct group *own = comm->messages.group, *other = comm->messages.remote, *group;
-    TRY(group_begin(own->size + other->size, own->session, &group));
+    struct series peers = {0};
     const struct group *sides[2] = {is_first ? own : other, is_first ? other : own};
     for (int side = 0; side < 2; side++)
         for (int rank = 0; rank < sides[side]->size; rank++)
-            group_append(group, sides[side]->peers[rank]);
-    group = group_seal(group);
+            series_append(&peers, group_peer(sides[side], rank));
+    TRY(group_make(&peers, own->session, &group));
     int error = comm_build(group, group, context, comm->scope.errhandler, made);
     group_release(group);
     return error;

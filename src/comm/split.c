@@ -29,7 +29,7 @@ static int select_entries(struct split_entry *entries, const struct group *old, 
     bool is_sorted = true;
     for (int rank = 0; rank < old->size && color != MPI_UNDEFINED; rank++) {
         if (entries[rank].color != color) continue;
-        if (by_host && peer_local_rank(old->peers[rank]) < 0) continue;
+        if (by_host && peer_local_rank(group_peer(old, rank)) < 0) continue;
         entries[count] = entries[rank];
         entries[count].rank = rank;
         if (count > 0 && entries[count].key < entries[count - 1].key) is_sorted = false;
@@ -49,12 +49,10 @@ static int gather_group(struct team *team, struct split_entry own, bool by_host,
     int error = coll_allgather(team, buffer_of_bytes(&own, sizeof own),
                                buffer_of_bytes(entries, sizeof own));
     int count = error ? 0 : select_entries(entries, old, own.color, by_host);
-    if (!error) error = group_begin(count, old->session, made);
-    if (!error) {
-        for (int i = 0; i < count; i++) group_append(*made, old->peers[entries[i].rank]);
-        *made = group_seal(*made);
-        if (count > 0 && entries[0].context < *context) *context = entries[0].context;
-    }
+    struct series peers = {0};
+    for (int i = 0; i < count; i++) series_append(&peers, group_peer(old, entries[i].rank));
+    if (count > 0 && entries[0].context < *context) *context = entries[0].context;
+    if (!error) error = group_make(&peers, old->session, made);
     free(entries);
     return error;
 }

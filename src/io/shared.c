@@ -38,6 +38,7 @@ struct file_shared_state {
     _Atomic int64_t own_position;
     int64_t segment_offset;
     struct rwlock_users lock_users;
+    int *lock_peers; /* the members, if they are all on one host */
 
     /* The server, at rank 0 of a file that spans hosts. */
     struct team *team;
@@ -106,7 +107,7 @@ static int pop_waiter(struct file_shared_state *shared) {
 static void grant_lock(struct file_shared_state *shared) {
     while (!shared->unlock_receive && !list_is_empty(&shared->lock_queue)) {
         int rank = container_of(shared->lock_queue.next, struct lock_waiter, node)->rank;
-        if (shared->holder_is_lost || p2p_check_peer(shared->team->group->peers[rank])) {
+        if (shared->holder_is_lost || p2p_check_peer(group_peer(shared->team->group, rank))) {
             reply(shared, pop_waiter(shared), TAG_LOCK, HOLDER_IS_LOST);
             continue;
         }
@@ -204,14 +205,22 @@ static int map_state(struct file *file, int error) {
     return MPI_SUCCESS;
 }
 
+static int list_lock_users(struct file_shared_state *shared, const struct group *group) {
+    int *peers = shared->lock_peers = malloc(group->size * sizeof *peers);
+    if (!peers) return error_no_memory("a file");
+    for (int rank = 0; rank < group->size; rank++) peers[rank] = group_peer(group, rank);
+    shared->lock_users = (struct rwlock_users){process_engine, group->size, peers};
+    return MPI_SUCCESS;
+}
+
 int shared_state_open(struct file *file) {
     const struct group *group = file_team(file)->group;
     struct file_shared_state *shared = file->shared = calloc(1, sizeof *shared + rwlock_size(1));
     int error = shared ? MPI_SUCCESS : error_no_memory("a file");
     if (shared) {
         shared->position = &shared->own_position;
-        shared->lock_users = (struct rwlock_users){process_engine, group->size, group->peers};
         list_init(&shared->lock_queue);
+        if (file->host_count == 1) error = list_lock_users(shared, group);
     }
     if (file->host_count == 1 && group->size > 1)
         error = map_state(file, error);
@@ -234,6 +243,7 @@ int shared_state_close(struct file *file, bool is_idle) {
         if (is_idle && file_team(file)->rank == 0)
             segment_release(shared->segment_offset, mapped_size(file));
     }
+    free(shared->lock_peers);
     free(shared);
     return MPI_SUCCESS;
 }

@@ -1,30 +1,31 @@
 /* An ordered set of peers. It never changes, so communicators share it. */
 #pragma once
 
+#include "base/series.h"
 #include "object/session.h"
 
 struct group {
     struct object object;
     int size;
     int rank;                /* of this process, or MPI_UNDEFINED */
-    int stride;              /* between neighbouring peers if that is constant, or else 0 */
-    int *ranks_by_peer;      /* for group_rank_of(); made on first use, if there is no stride */
+    struct series peers;     /* by rank; see boot/peer.h */
     int64_t handles;         /* the references that the program holds */
     struct session *session; /* NULL in the world model */
-    int peers[];             /* see boot/peer.h */
+    /* Where the members are, which coll/ works out once for all the group's communicators. It is
+     * freed by `free_host_map`, or by free() if that is NULL. */
+    void *_Atomic host_map;
+    void (*free_host_map)(void *map);
 };
 
 extern HIDDEN struct group group_empty;
 
-/* A new group has room for `capacity` peers and none in it. The caller appends them, and calls
- * group_seal(), which may exchange the group for `group_empty`. */
-int group_begin(int capacity, struct session *session, struct group **made);
-struct group *group_seal(struct group *group);
-
-static inline void group_append(struct group *group, int peer) {
-    group->peers[group->size++] = peer;
+static inline int group_peer(const struct group *group, int rank) {
+    return series_at(&group->peers, rank);
 }
 
+/* Finishes `peers`, and takes them over whether or not it succeeds. With none, the group is
+ * `group_empty`. */
+int group_make(struct series *peers, struct session *session, struct group **made);
 /* The peers from `first` on. */
 int group_of_range(int first, int size, struct session *session, struct group **made);
 /* Takes NULL too. */
@@ -34,6 +35,8 @@ struct group *group_hand_out(struct group *group);
 
 /* MPI_UNDEFINED if the peer is no member. Takes constant or logarithmic time. */
 int group_rank_of(struct group *group, int peer);
+/* After this, group_rank_of() only reads the group, and so needs the lock of one channel only. */
+int group_prepare_search(struct group *group);
 /* How many members of `group` are in `other` too. */
 int group_overlap(const struct group *group, struct group *other);
 

@@ -4,12 +4,17 @@
 #include "base/tolerate.h"
 
 #include <stdlib.h>
-#include <string.h>
+
+static bool have_same_order(const struct group *first, const struct group *second) {
+    for (int rank = 0; first != second && rank < first->size; rank++)
+        if (group_peer(first, rank) != group_peer(second, rank)) return false;
+    return true;
+}
 
 int group_compare(struct group *first, struct group *second, int *result) {
     if (first->size != second->size)
         *result = MPI_UNEQUAL;
-    else if (first == second || !memcmp(first->peers, second->peers, first->size * sizeof(int)))
+    else if (have_same_order(first, second))
         *result = MPI_IDENT;
     else
         *result = group_overlap(first, second) == first->size ? MPI_SIMILAR : MPI_UNEQUAL;
@@ -33,77 +38,65 @@ int group_translate_ranks(struct group *from, int count, const int *ranks, struc
     for (int i = 0; i < count; i++)
         if (ranks[i] != MPI_PROC_NULL) TRY(check_rank(from, ranks[i], "ranks1", i));
     for (int i = 0; i < count; i++)
-        translated[i] =
-            ranks[i] == MPI_PROC_NULL ? MPI_PROC_NULL : group_rank_of(to, from->peers[ranks[i]]);
+        translated[i] = ranks[i] == MPI_PROC_NULL ? MPI_PROC_NULL
+                                                  : group_rank_of(to, group_peer(from, ranks[i]));
     return MPI_SUCCESS;
 }
 
-/* Seals a group whose one reference goes to the program. */
-static int give(struct group *group, struct group **made) {
-    *made = group_seal(group);
+/* Makes a group whose one reference goes to the program. */
+static int give(struct series *peers, struct session *session, struct group **made) {
+    TRY(group_make(peers, session, made));
     (*made)->handles++;
     return MPI_SUCCESS;
 }
 
-static int begin_from_two(struct group *first, struct group *second, int capacity,
-                          struct group **group) {
-    if (first->size && second->size && first->session != second->session)
+/* A group of the members of `start`, and then those of `from` that are in `filter`, or those that
+ * are not. */
+static int combine(const struct group *start, const struct group *from, struct group *filter,
+                   bool inside, struct group **made) {
+    if (from->size && filter->size && from->session != filter->session)
         return error_raise(MPI_ERR_GROUP, "the groups come from different sessions, or one from "
                                           "the world model; derive both from the same one");
-    return group_begin(capacity, first->size ? first->session : second->session, group);
-}
-
-/* Appends the members of `from` that are in `filter`, or those that are not. */
-static void append_filtered(struct group *group, const struct group *from, struct group *filter,
-                            bool inside) {
-    for (int rank = 0; rank < from->size; rank++)
-        if ((group_rank_of(filter, from->peers[rank]) != MPI_UNDEFINED) == inside)
-            group_append(group, from->peers[rank]);
+    struct series peers = {0};
+    for (int rank = 0; rank < start->size; rank++) series_append(&peers, group_peer(start, rank));
+    for (int rank = 0; rank < from->size; rank++) {
+        int peer = group_peer(from, rank);
+        if ((group_rank_of(filter, peer) != MPI_UNDEFINED) == inside) series_append(&peers, peer);
+    }
+    return give(&peers, from->size ? from->session : filter->session, made);
 }
 
 int group_union(struct group *first, struct group *second, struct group **made) {
-    struct group *group;
-    TRY(begin_from_two(first, second, first->size + second->size, &group));
-    append_filtered(group, first, &group_empty, false);
-    append_filtered(group, second, first, false);
-    return give(group, made);
+    return combine(first, second, first, false, made);
 }
 
 int group_intersection(struct group *first, struct group *second, struct group **made) {
-    struct group *group;
-    TRY(begin_from_two(first, second, first->size, &group));
-    append_filtered(group, first, second, true);
-    return give(group, made);
+    return combine(&group_empty, first, second, true, made);
 }
 
 int group_difference(struct group *first, struct group *second, struct group **made) {
-    struct group *group;
-    TRY(begin_from_two(first, second, first->size, &group));
-    append_filtered(group, first, second, false);
-    return give(group, made);
+    return combine(&group_empty, first, second, false, made);
 }
 
-/* Distinct ranks of a group, in the order in which the program listed them. */
+/* Distinct ranks of a group that the program lists, to include them or to exclude them. */
 struct selection {
     const struct group *group;
-    int count;
-    int *ranks;
-    bool *chosen; /* for each rank of the group; one allocation with `ranks` */
+    bool includes;
+    uint8_t *chosen;     /* a bit for each rank of the group */
+    struct series peers; /* of the new group */
 };
 
-static int selection_begin(struct selection *selection, const struct group *group) {
-    int *ranks = calloc((size_t)group->size + 1, sizeof(int) + sizeof(bool));
-    if (!ranks) return error_no_memory("a group");
-    *selection = (struct selection){group, 0, ranks, (bool *)(ranks + group->size)};
-    return MPI_SUCCESS;
+static bool is_chosen(const struct selection *selection, int rank) {
+    return rank >= 0 && rank < selection->group->size &&
+           selection->chosen[rank / 8] >> rank % 8 & 1;
 }
 
 static int select_rank(struct selection *selection, int rank, const char *array, int at) {
     TRY(check_rank(selection->group, rank, array, at));
-    if (selection->chosen[rank])
+    if (is_chosen(selection, rank))
         return error_raise(MPI_ERR_RANK, "%s[%d] names rank %d a second time", array, at, rank);
-    selection->chosen[rank] = true;
-    selection->ranks[selection->count++] = rank;
+    selection->chosen[rank / 8] |= 1U << rank % 8;
+    if (selection->includes) series_append(&selection->peers, group_peer(selection->group, rank));
     return MPI_SUCCESS;
 }
 
@@ -118,40 +111,27 @@ static int select_range(struct selection *selection, const int range[3], int at)
     return MPI_SUCCESS;
 }
 
-static int selection_give(const struct selection *selection, bool include, struct group **made) {
-    const struct group *old = selection->group;
-    struct group *group;
-    TRY(group_begin(include ? selection->count : old->size - selection->count, old->session,
-                    &group));
-    if (include) {
-        for (int i = 0; i < selection->count; i++)
-            group_append(group, old->peers[selection->ranks[i]]);
-    } else {
-        for (int rank = 0; rank < old->size; rank++)
-            if (!selection->chosen[rank]) group_append(group, old->peers[rank]);
-    }
-    return give(group, made);
-}
-
 /* Takes `count` of either `ranks` or `ranges`. */
 static int subset(const struct group *group, int count, const int *ranks, int ranges[][3],
                   bool include, struct group **made) {
     TRY(check_count(count));
     if (count > 0 && !ranks && !ranges) return error_raise(MPI_ERR_ARG, "the array is NULL");
-    struct selection selection;
-    TRY(selection_begin(&selection, group));
+    struct selection selection = {group, include, .chosen = calloc((size_t)group->size / 8 + 1, 1)};
+    if (!selection.chosen) return error_no_memory("a group");
     int error = MPI_SUCCESS;
     for (int i = 0; i < count && !error; i++) {
         if (!ranks)
             error = select_range(&selection, ranges[i], i);
-        else if (!include && ranks[i] >= 0 && ranks[i] < group->size && selection.chosen[ranks[i]])
+        else if (!include && is_chosen(&selection, ranks[i]))
             tolerate("a rank is excluded from the group twice");
         else
             error = select_rank(&selection, ranks[i], "ranks", i);
     }
-    if (!error) error = selection_give(&selection, include, made);
-    free(selection.ranks);
-    return error;
+    for (int rank = 0; !error && !include && rank < group->size; rank++)
+        if (!is_chosen(&selection, rank)) series_append(&selection.peers, group_peer(group, rank));
+    free(selection.chosen);
+    if (error) series_free(&selection.peers);
+    return error ? error : give(&selection.peers, group->session, made);
 }
 
 int group_incl(struct group *group, int count, const int *ranks, struct group **made) {

@@ -27,6 +27,7 @@ static int open_parts(int index) {
         .engine = &engines[index],
         .pool = &request_pools[index],
         .counters = counters_of(&engines[index]),
+        .links = LIST_INITIALIZER(channel->links),
         .congested = LIST_INITIALIZER(channel->congested),
         .unwired = LIST_INITIALIZER(channel->unwired),
         .awaiting_cts = LIST_INITIALIZER(channel->awaiting_cts),
@@ -157,9 +158,9 @@ static bool links_are_flushed(void *unused) {
     for_each_channel (index, channels_open()) {
         struct channel *channel = &channels[index];
         if (channel->bulks_moving) return false;
-        for (int peer = 0; peer < channel->link_capacity; peer++) {
-            struct link *link = channel->links[peer];
-            if (link && link_is_used(link) && !is_flushed(link)) return false;
+        list_for_each (node, &channel->links) {
+            struct link *link = link_at(node);
+            if (link_is_used(link) && !is_flushed(link)) return false;
         }
     }
     return true;
@@ -179,11 +180,8 @@ static void describe_flush(void *unused, struct wait_account *account) {
 }
 
 static void close_links(struct channel *channel) {
-    for (int peer = 0; peer < channel->link_capacity; peer++)
-        if (channel->links[peer]) link_close(channel->links[peer]);
-    free(channel->links);
-    channel->links = NULL;
-    channel->link_capacity = 0;
+    while (!list_is_empty(&channel->links)) link_close(link_at(channel->links.next));
+    map_clear(&channel->links_by_peer);
 }
 
 static int end_links(void) {
@@ -191,7 +189,7 @@ static int end_links(void) {
     static const struct wait_kind drain = {endpoints_are_drained, describe_flush, NULL};
     /* A receive that the program has freed may still have its message on a link. */
     for_each_channel (index, channels_open())
-        while (channels[index].link_count && progress_poll(&engines[index])) {
+        while (!list_is_empty(&channels[index].links) && progress_poll(&engines[index])) {
         }
     TRY(wait_on_all(&flush));
     messaging.has_ended = true;

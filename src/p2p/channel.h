@@ -11,14 +11,17 @@
 #include "request/pool.h"
 #include "sluice/transport.h"
 
+enum { RECENT_LINKS = 256 };
+
 struct channel {
     OWN_LINE struct engine *engine; /* NULL until the channel is open */
     struct request_pool *pool;
     struct counters *counters;
     bool is_ready; /* its endpoints have opened too */
 
-    struct link **links; /* by peer; NULL until first use */
-    int link_capacity, link_count;
+    /* A link is made on first use, so these grow with the peers that this rank talks to. */
+    struct list links;
+    struct map links_by_peer;
     int forgiven_links;    /* see `is_forgiven` in link.h */
     bool knows_lost_peers; /* so each new receive is checked; see failure.h */
     struct list congested; /* links with something queued */
@@ -53,6 +56,9 @@ struct channel {
     /* See buffered.c. */
     struct bsend_block *sent_blocks;
     struct task block_sweeper;
+
+    /* A cache before `links_by_peer`, indexed by the low bits of the peer; see link_find(). */
+    struct link *recent_links[RECENT_LINKS];
 };
 
 extern HIDDEN struct channel channels[CHANNEL_LIMIT];

@@ -18,14 +18,14 @@ int p2p_check_peer(int peer) {
 
 int failure_find_source(const struct team *team, int source) {
     const struct map *lost = &messaging.lost_peers;
-    if (source >= 0)
-        return map_get(lost, team->remote->peers[source]) ? team->remote->peers[source] : -1;
+    if (source >= 0) {
+        int peer = group_peer(team->remote, source);
+        return map_get(lost, peer) ? peer : -1;
+    }
     if (team->serves_survivors) return -1;
     for (size_t i = 0; source == MPI_ANY_SOURCE && i < lost->capacity; i++) {
-        if (!lost->slots[i].value) continue;
-        for (int rank = 0; rank < team->remote->size; rank++)
-            if (team->remote->peers[rank] == (int)lost->slots[i].key)
-                return team->remote->peers[rank];
+        int peer = (int)lost->slots[i].key;
+        if (lost->slots[i].value && series_scan(&team->remote->peers, peer) >= 0) return peer;
     }
     return -1;
 }
@@ -81,9 +81,10 @@ static void lose_peer(int peer, char *cause) {
 
 static void lose_failed_peers(struct task *task) {
     struct channel *channel = container_of(task, struct channel, failure);
-    for (int peer = 0; peer < channel->link_capacity; peer++) {
-        struct link *link = channel->links[peer];
-        char *cause = link ? link->cause : NULL;
+    list_for_each (node, &channel->links) {
+        struct link *link = link_at(node);
+        int peer = link->peer;
+        char *cause = link->cause;
         if (!cause) continue;
         link->cause = NULL;
         if (map_get(&messaging.lost_peers, peer))

@@ -6,9 +6,10 @@
 
 static uint64_t count_frames(const struct channel *channel, struct frame_totals *totals) {
     uint64_t all = 0;
-    for (int peer = 0; peer < channel->link_capacity; peer++) {
-        const struct link *link = channel->links[peer];
-        if (!link || link->is_forgiven) continue;
+    list_for_each (node, &channel->links) {
+        const struct link *link = link_at(node);
+        int peer = link->peer;
+        if (link->is_forgiven) continue;
         all += link->frames_sent + link->frames_received;
         if (peer >= boot.size) continue;
         if (link->is_closed) {
@@ -74,9 +75,11 @@ bool p2p_is_congested(int peer) {
 }
 
 int p2p_drop_failed_link(void) {
-    for (int peer = 0; channels->forgiven_links && peer < channels->link_capacity; peer++) {
-        if (p2p_link_state(peer) != LINK_FAILED) continue;
-        link_close(channels->links[peer]);
+    if (!channels->forgiven_links) return -1;
+    list_for_each (node, &channels->links) {
+        if (!link_at(node)->is_forgiven) continue;
+        int peer = link_at(node)->peer;
+        link_close(link_at(node));
         wireup_reconsider(channels);
         return peer;
     }

@@ -34,20 +34,18 @@ static bool refuse(struct sluice_link *shared, const struct sluice_frame *frame,
     return false;
 }
 
-static int make_slot(struct channel *channel, int peer) {
-    if (peer < channel->link_capacity) return MPI_SUCCESS;
-    int capacity = (int)max64(boot.size, 2 * (int64_t)peer);
-    struct link **links = reallocarray(channel->links, capacity, sizeof(struct link *));
-    if (!links) return error_no_memory("the table of peers");
-    while (channel->link_capacity < capacity) links[channel->link_capacity++] = NULL;
-    channel->links = links;
-    return MPI_SUCCESS;
+NOINLINE struct link *link_look_up(struct channel *channel, int peer) {
+    struct link *link = map_get(&channel->links_by_peer, peer);
+    if (link) *link_cache_slot(channel, peer) = link;
+    return link;
 }
 
 static int link_make(struct channel *channel, int peer, struct link **made) {
-    TRY(make_slot(channel, peer));
     struct link *link = allocate_own_lines(sizeof *link);
-    if (!link) return error_no_memory("a link");
+    if (!link || !map_put(&channel->links_by_peer, peer, link)) {
+        free(link);
+        return error_no_memory("a link");
+    }
     *link = (struct link){
         .shared.peer = peer_name(peer),
         .send = refuse,
@@ -59,8 +57,8 @@ static int link_make(struct channel *channel, int peer, struct link **made) {
         .unwired = LIST_INITIALIZER(link->unwired),
         .peer = peer,
     };
-    *made = channel->links[peer] = link;
-    channel->link_count++;
+    list_append(&channel->links, &link->node);
+    *made = link;
     credit_open(link);
     return MPI_SUCCESS;
 }
@@ -217,8 +215,9 @@ void link_close(struct link *link) {
     struct channel *channel = link->channel;
     link_cut(link);
     credit_close(link);
-    channel->links[link->peer] = NULL;
-    channel->link_count--;
+    *link_cache_slot(channel, link->peer) = NULL;
+    map_remove(&channel->links_by_peer, link->peer);
+    list_remove(&link->node);
     channel->forgiven_links -= link->is_forgiven;
     free(link->cause);
     free(link);

@@ -15,6 +15,7 @@ struct link {
     frame_sender *send;
     const struct sluice_transport *transport; /* NULL while it is unwired, and once it is cut */
     struct channel *channel;
+    int peer;
     /* The bytes that this rank may still send eagerly; past that it must send an RTS. */
     int64_t credit;
     uint32_t frame_limit, smallest_part, eager_limit, single_frame_limit;
@@ -29,7 +30,7 @@ struct link {
     int64_t window, owed, withheld;
     struct transfer *incoming; /* the eager message whose next part is due */
 
-    int peer;
+    struct list node;    /* in the channel's `links` */
     int awaiting_cts;    /* its sends in the channel's `awaiting_cts` */
     struct list unwired; /* in the channel's list of that name */
     char *cause;         /* of its failure, until failure.c has dealt with that */
@@ -44,9 +45,20 @@ static inline struct link *link_of(struct sluice_link *shared) {
     return container_of(shared, struct link, shared);
 }
 
+static inline struct link *link_at(struct list *node) {
+    return container_of(node, struct link, node);
+}
+
+static inline struct link **link_cache_slot(struct channel *channel, int peer) {
+    return &channel->recent_links[(unsigned)peer % RECENT_LINKS];
+}
+
+struct link *link_look_up(struct channel *channel, int peer);
+
 /* NULL if the channel has no link to the peer. */
-static inline struct link *link_find(const struct channel *channel, int peer) {
-    return likely((unsigned)peer < (unsigned)channel->link_capacity) ? channel->links[peer] : NULL;
+static inline struct link *link_find(struct channel *channel, int peer) {
+    struct link *link = *link_cache_slot(channel, peer);
+    return likely(link && link->peer == peer) ? link : link_look_up(channel, peer);
 }
 
 /* Never waits. The link may be unwired. */

@@ -74,7 +74,7 @@ static ALWAYS_INLINE bool receive_at_once(struct team *team, struct buffer data,
                  !buffer_cpu_address(&data, 0, &bytes)))
         return false;
     struct channel *channel = matcher->channel;
-    struct link *link = link_find(channel, team->remote->peers[rank]);
+    struct link *link = link_find(channel, group_peer(team->remote, rank));
     struct glance glance = {.link = link};
     if (unlikely(!link || !link->transport || link->incoming ||
                  !list_is_empty(&channel->congested) || !progress_may_skip_poll(channel->engine) ||

@@ -30,7 +30,7 @@ static bool try_data(struct link *link, const struct sluice_frame *frame, const 
 static ALWAYS_INLINE bool send_at_once(struct team *team, struct buffer data, int rank, int tag,
                                        enum send_mode mode) {
     if (unlikely(rank < 0)) return true; /* MPI_PROC_NULL */
-    struct link *link = link_find(team_channel(team), team->remote->peers[rank]);
+    struct link *link = link_find(team_channel(team), group_peer(team->remote, rank));
     int64_t size = buffer_size(&data);
     char *bytes;
     if (unlikely(mode != SEND_STANDARD || !link || size > link->single_frame_limit ||
@@ -169,7 +169,7 @@ static NOINLINE int send_start(struct team *team, const struct buffer *data, int
                                enum send_mode mode, bool is_blocking, struct request **request) {
     struct link *link;
     struct channel *channel = team_channel(team);
-    TRY(link_open(channel, team->remote->peers[rank], &link));
+    TRY(link_open(channel, group_peer(team->remote, rank), &link));
     if (link->is_closed) TRY(p2p_check_peer(link->peer));
     if (link->is_closed && !link->cause)
         return error_raise(MPI_ERR_PROC_ABORTED,
@@ -193,7 +193,7 @@ static NOINLINE int send_start(struct team *team, const struct buffer *data, int
 /* A program that only sends never polls, so credit may have come back unseen. Library callers may
  * be inside a poll, which is why this is not part of p2p_isend(). */
 static NOINLINE void look_for_credit(struct team *team, const struct buffer *data, int rank) {
-    struct link *link = link_find(team_channel(team), team->remote->peers[rank]);
+    struct link *link = link_find(team_channel(team), group_peer(team->remote, rank));
     int64_t size = buffer_size(data);
     if (link && size <= link->eager_limit && credit_cost(size) > link->credit)
         progress_poll(link->channel->engine);

@@ -81,7 +81,7 @@ void transfer_describe_source(struct team *team, int source, int tag,
     if (source == MPI_ANY_SOURCE)
         account_add_anyone(account);
     else
-        account_add_peer(account, team->remote->peers[source]);
+        account_add_peer(account, group_peer(team->remote, source));
     describe_envelope("from", team, source, tag, account);
 }
 

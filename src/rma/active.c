@@ -32,7 +32,7 @@ static int epoch_group_make(struct window *window, const struct group *group,
     struct epoch_member *list = calloc((size_t)group->size + 1, sizeof *list);
     if (!list) return error_no_memory("an epoch's group");
     for (int p = 0; p < group->size; p++) {
-        list[p].rank = group_rank_of(window->comm->messages.group, group->peers[p]);
+        list[p].rank = group_rank_of(window->comm->messages.group, group_peer(group, p));
         if (list[p].rank != MPI_UNDEFINED) continue;
         free(list);
         return error_raise(MPI_ERR_GROUP, "rank %d of the group is no member of the window", p);

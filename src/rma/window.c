@@ -112,9 +112,7 @@ static int set_attributes(struct window *window) {
 /* Communicators on other channels share the group, and MPI_Win_post looks ranks up in it. The first
  * look-up may build an index, so it is made here, under the whole process. */
 static int index_group(const struct window *window) {
-    struct group *group = window->comm->messages.group;
-    group_rank_of(group, window_peer(window, window->rank));
-    return group->stride || group->ranks_by_peer ? MPI_SUCCESS : error_no_memory("a window");
+    return group_prepare_search(window->comm->messages.group);
 }
 
 static int open_locally(struct window *window, void *base) {

@@ -131,7 +131,7 @@ static inline struct engine *window_engine(const struct window *window) {
 }
 
 static inline int window_peer(const struct window *window, int rank) {
-    return window->comm->messages.group->peers[rank];
+    return group_peer(window->comm->messages.group, rank);
 }
 
 /* Collective. `info` may be NULL. */

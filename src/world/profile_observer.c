@@ -29,7 +29,7 @@ struct plan {
 static struct map plans; /* by request */
 
 static int peer_of(const struct team *team, int rank) {
-    return rank < 0 ? -1 : team->remote->peers[rank];
+    return rank < 0 ? -1 : group_peer(team->remote, rank);
 }
 
 static void add_bytes(struct plan *plan, int64_t sent, int64_t received) {
@@ -146,7 +146,7 @@ static void add_collective(struct plan *plan, struct comm *comm, const struct co
 static void count_arrival(struct comm *comm) {
     const struct team *team = &comm->collectives;
     /* The parts of a split may share a context, but not their first member. */
-    uint64_t identity = hash_mix(hash_mix(team->context) + team->group->peers[0]);
+    uint64_t identity = hash_mix(hash_mix(team->context) + group_peer(team->group, 0));
     if (team->size > 1 && !team_is_inter(team))
         profile_note_arrival(hash_mix(identity + comm->profiled_collectives++), team->size);
 }

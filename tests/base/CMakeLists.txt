@@ -1,2 +1,3 @@
 sluice_unit_test(pace)
 sluice_unit_test(parameters)
+sluice_unit_test(series)

@@ -143,8 +143,8 @@ int main(void) {
     static const int LARGE_SIZES[] = {63, 64, 65, 1000, 4096, 49153, MAX_RANKS};
     boot = (struct boot){.size = MAX_RANKS, .local_size = 1, .host_count = 1, .host_of = host_of};
     EXPECT(!datatypes_init() && !ops_init());
-    group = must_allocate(1, sizeof *group + MAX_RANKS * sizeof *group->peers);
-    for (int rank = 0; rank < MAX_RANKS; rank++) group->peers[rank] = rank;
+    group = must_allocate(1, sizeof *group);
+    group->peers = series_range(0, 1, MAX_RANKS);
 
     for (int i = -32; i < (int)LENGTH_OF(LARGE_SIZES); i++) {
         group->size = i < 0 ? i + 34 : LARGE_SIZES[i];

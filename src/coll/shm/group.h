@@ -94,5 +94,5 @@ static inline int shm_team_rank(const struct shm_group *shm, int member) {
 
 /* The member's number in boot/peer.h. */
 static inline int shm_peer_number(const struct shm_group *shm, int member) {
-    return shm->team->group->peers[shm_team_rank(shm, member)];
+    return group_peer(shm->team->group, shm_team_rank(shm, member));
 }
