@@ -6,6 +6,7 @@
 #   make coverage     run the tests in build-coverage/, and list the lines that none reached
 #   make install      copy to PREFIX, under DESTDIR if that is set
 #   make bench        measure beside the other MPI libraries that are installed
+#   make scale        run the models of a large host and a large cluster
 #   make package      make a .deb, a relocatable tarball and a source tarball in build/packages/
 #   make docs         write the manual's pages of parameters and flags from their tables
 #   make clean        remove the build folder
@@ -17,7 +18,7 @@ CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 BENCH_FLAGS ?=
 
-.PHONY: all configure demo test coverage install bench package docs clean
+.PHONY: all configure demo test coverage install bench scale package docs clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -50,6 +51,10 @@ install: all
 bench: all
 	@cmake/install-packages bench/packages.txt
 	python3 bench/compare.py --prefix "$(BUILD)" --output "$(BUILD)/curves" $(BENCH_FLAGS)
+
+scale: configure
+	cmake --build "$(BUILD)" -j $(JOBS) --target tests_scale
+	"$(BUILD)/tests/scale/cache_model"
 
 package: all
 	cpack --config "$(BUILD)/CPackConfig.cmake"
