@@ -39,6 +39,30 @@ static int setting(const char *variable, int otherwise) {
     return text ? (int)strtol(text, NULL, 0) : otherwise;
 }
 
+static void read_settings(void) {
+    const char *name = getenv("STAND_IN_VERBS_PROFILE");
+    const struct profile *profile = profile_named(name ? name : "mlx5");
+    settings =
+        (struct settings){.profile = profile,
+                          .host = setting("STAND_IN_VERBS_HOST", 0),
+                          .max_cqe = setting("STAND_IN_VERBS_MAX_CQE", (1 << 22) - 1),
+                          .max_qp = setting("STAND_IN_VERBS_MAX_QP", profile->max_qp),
+                          .max_qp_of_process = setting("STAND_IN_VERBS_MAX_QP_OF_PROCESS", MAX_QP),
+                          .down_cards = setting("STAND_IN_VERBS_DOWN_CARDS", 0),
+                          .dead_cards = setting("STAND_IN_VERBS_DEAD_CARDS", 0),
+                          .other_subnet_cards = setting("STAND_IN_VERBS_OTHER_SUBNET_CARDS", 0),
+                          .slow_cards = setting("STAND_IN_VERBS_SLOW_CARDS", 0),
+                          .dead_after = setting("STAND_IN_VERBS_DEAD_AFTER", 0),
+                          .route_timeout_every = setting("STAND_IN_VERBS_ROUTE_TIMEOUT_EVERY", 0),
+                          .old_fork = setting("STAND_IN_VERBS_OLD_FORK", 0),
+                          .keys = {0xffff},
+                          .drop_every = setting("STAND_IN_VERBS_DROP_EVERY", 0),
+                          .defer = setting("STAND_IN_VERBS_DEFER", 0)};
+    require(settings.host >= 0 && settings.host < MAX_HOSTS, "STAND_IN_VERBS_HOST is too large");
+    char *keys = getenv("STAND_IN_VERBS_PARTITION_KEYS");
+    for (int k = 0; keys && k < MAX_KEYS; k++) settings.keys[k] = (uint16_t)strtol(keys, &keys, 0);
+}
+
 static void attach(void) {
     const char *path = getenv("STAND_IN_VERBS_FABRIC");
     int fd = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
@@ -49,9 +73,7 @@ static void attach(void) {
     madvise(fabric, FABRIC_SIZE, MADV_RANDOM);
     close(fd);
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* under Yama, peers need this to copy */
-    settings = (struct settings){.max_cqe = setting("STAND_IN_VERBS_MAX_CQE", (1 << 22) - 1),
-                                 .drop_every = setting("STAND_IN_VERBS_DROP_EVERY", 0),
-                                 .defer = setting("STAND_IN_VERBS_DEFER", 0)};
+    read_settings();
 }
 
 void fabric_attach(void) {

@@ -6,8 +6,14 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+struct region {
+    struct ibv_mr verbs;
+    void *mapping; /* of a dma-buf */
+};
 
 static _Atomic uint64_t locked_bytes;
 
@@ -53,13 +59,14 @@ static int pin(void *address, size_t size, bool writes) {
     return error;
 }
 
-struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access) {
-    bool writes = access & IBV_ACCESS_LOCAL_WRITE;
-    if (!length || (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) && !writes))
-        return refuse(EINVAL);
-    int error = pin(addr, length, writes);
-    if (error) return refuse(error);
+static bool access_is_valid(size_t length, unsigned access) {
+    return length && (access & IBV_ACCESS_LOCAL_WRITE ||
+                      !(access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)));
+}
 
+/* Requests name the region's first byte, which lies at `memory`, by the address `iova`. */
+static struct ibv_mr *region_make(struct ibv_pd *pd, void *memory, size_t length, uint64_t iova,
+                                  unsigned access) {
     uint32_t key, tries = 0;
     do {
         require(tries++ < MAX_MR, "the card has no more keys");
@@ -68,20 +75,58 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
                                                      &(uint32_t){0}, key));
     struct shared_mr *shared = &fabric->regions[key % MAX_MR];
     shared->domain = pd->handle;
-    shared->access = (uint32_t)access;
-    shared->start = (uintptr_t)addr;
+    shared->access = access;
+    shared->memory = (uintptr_t)memory;
+    shared->start = iova;
     shared->size = length;
 
-    struct ibv_mr *region = zeroed(sizeof *region);
-    *region = (struct ibv_mr){pd->context, pd, addr, length, key, key, key};
+    struct region *region = zeroed(sizeof *region);
+    region->verbs = (struct ibv_mr){pd->context, pd, memory, length, key, key, key};
     ((struct domain *)pd)->children++;
+    fabric->cards[card_of(pd->context)].relaxed_regions += !!(access & IBV_ACCESS_RELAXED_ORDERING);
+    return &region->verbs;
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                unsigned int access) {
+    if (!access_is_valid(length, access) || ((uintptr_t)addr - iova) % (size_t)getpagesize())
+        return refuse(EINVAL);
+    int error = pin(addr, length, access & IBV_ACCESS_LOCAL_WRITE);
+    return error ? refuse(error) : region_make(pd, addr, length, iova, access);
+}
+
+/* Before rdma-core 28, this function had none of the optional flags. */
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access) {
+    if (access & IBV_ACCESS_OPTIONAL_RANGE) return refuse(EINVAL);
+    return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, (unsigned)access);
+}
+
+/* Any descriptor that can be mapped will do for a dma-buf. Its pages are not locked memory. */
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+                                 int fd, int access) {
+    size_t before = offset % (size_t)getpagesize();
+    struct stat file;
+    if (fstat(fd, &file) != 0) return NULL;
+    if (!access_is_valid(length, (unsigned)access) || iova % (size_t)getpagesize() != before ||
+        offset + length > (uint64_t)file.st_size)
+        return refuse(EINVAL);
+    char *pages = mmap(NULL, before + length, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                       (off_t)(offset - before));
+    if (pages == MAP_FAILED) return refuse(EINVAL);
+    struct ibv_mr *region = region_make(pd, pages + before, length, iova, (unsigned)access);
+    ((struct region *)region)->mapping = pages;
+    region->addr = (void *)offset;
     return region;
 }
 
 int ibv_dereg_mr(struct ibv_mr *mr) {
     char *first;
-    locked_bytes -= page_span(mr->addr, mr->length, &first);
+    size_t span = page_span(mr->addr, mr->length, &first);
     fabric->regions[mr->handle % MAX_MR].key = 0;
+    if (((struct region *)mr)->mapping)
+        munmap(((struct region *)mr)->mapping, span);
+    else
+        locked_bytes -= span;
     ((struct domain *)mr->pd)->children--;
     free(mr);
     return 0;
@@ -95,14 +140,18 @@ bool region_allows(uint32_t domain, struct ibv_sge bytes, uint32_t access) {
                              bytes.addr + bytes.length <= region->start + region->size);
 }
 
-bool path_is_valid(const struct ibv_ah_attr *path) {
-    return path->port_num == PORT && path->sl < 16 && (!path->is_global || !path->grh.sgid_index);
+struct ibv_sge region_locate(struct ibv_sge bytes) {
+    const struct shared_mr *region = &fabric->regions[bytes.lkey % MAX_MR];
+    if (bytes.length) bytes.addr += region->memory - region->start;
+    return bytes;
 }
 
 struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr) {
     if (!path_is_valid(attr)) return refuse(EINVAL);
+    int card, error = path_resolve(pd->context, attr, &card);
+    if (error) return refuse(error);
     struct address_handle *handle = zeroed(sizeof *handle);
-    *handle = (struct address_handle){{pd->context, pd, 0}, attr->dlid};
+    *handle = (struct address_handle){{pd->context, pd, 0}, card};
     ((struct domain *)pd)->children++;
     return &handle->verbs;
 }

@@ -11,6 +11,8 @@ struct shared_receive_queue {
     atomic_int children;
 };
 
+static atomic_int own_queue_pairs[MAX_CARDS];
+
 static fabric_offset receives_make(const struct ibv_pd *pd, uint32_t depth) {
     fabric_offset offset =
         fabric_allocate(sizeof(struct shared_rq) + depth * sizeof(struct shared_receive));
@@ -67,6 +69,7 @@ int receives_post_shared(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr) {
     const struct ibv_srq_attr *shape = &srq_init_attr->attr;
+    if (!settings.profile->has_srq) return refuse(EOPNOTSUPP);
     if (!shape->max_wr || shape->max_wr > MAX_WR || shape->max_sge > 1) return refuse(EINVAL);
     struct shared_receive_queue *srq = zeroed(sizeof *srq);
     srq->verbs = (struct ibv_srq){
@@ -101,17 +104,35 @@ static struct shared_qp *claim_number(void) {
     return NULL;
 }
 
+/* All processes draw on one card's queue pairs. */
+static bool card_take_queue_pair(int number) {
+    struct shared_card *card = &fabric->cards[number];
+    fabric_acquire(&card->lock);
+    bool has_room = card->queue_pairs < (uint64_t)settings.max_qp;
+    card->queue_pairs += has_room;
+    card->made_queue_pairs += has_room;
+    if (card->queue_pairs > card->most_queue_pairs) card->most_queue_pairs = card->queue_pairs;
+    fabric_release(&card->lock);
+    if (has_room)
+        require(++own_queue_pairs[number % MAX_CARDS] <= settings.max_qp_of_process,
+                "a process has more queue pairs than STAND_IN_VERBS_MAX_QP_OF_PROCESS");
+    return has_room;
+}
+
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr) {
     const struct ibv_qp_init_attr *shape = qp_init_attr;
     const struct ibv_qp_cap *cap = &shape->cap;
     if (shape->qp_type != IBV_QPT_RC && shape->qp_type != IBV_QPT_UD) return refuse(EOPNOTSUPP);
     if (!shape->send_cq || !shape->recv_cq || shape->send_cq->context != pd->context ||
         shape->recv_cq->context != pd->context || cap->max_send_wr > MAX_WR ||
-        cap->max_send_sge > 1 || cap->max_inline_data > MAX_INLINE ||
+        cap->max_send_sge > 1 || (shape->srq && shape->srq->context != pd->context) ||
         (!shape->srq && (cap->max_recv_wr > MAX_WR || cap->max_recv_sge > 1)))
         return refuse(EINVAL);
+    if (cap->max_inline_data > settings.profile->max_inline)
+        return settings.profile->inline_error ? refuse(settings.profile->inline_error) : NULL;
+    if (!card_take_queue_pair(card_of(pd->context))) return refuse(ENOMEM);
     struct shared_qp *shared = claim_number();
-    if (!shared) return refuse(ENOMEM);
+    require(shared, "the fabric has no more queue pairs");
 
     struct queue_pair *qp = zeroed(sizeof *qp + cap->max_send_wr * sizeof *qp->requests);
     qp->verbs = (struct ibv_qp){.context = pd->context,
@@ -130,6 +151,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
     fabric_acquire(&shared->lock);
     shared->type = shape->qp_type;
     shared->pid = getpid();
+    shared->card = card_of(pd->context);
     shared->async_events = ((struct context *)pd->context)->async_events;
     shared->handle = &qp->verbs;
     shared->domain = pd->handle;
@@ -157,6 +179,8 @@ int ibv_destroy_qp(struct ibv_qp *qp) {
     completions_discard(((struct completion_queue *)qp->recv_cq)->shared, qp->qp_num);
     self->shared->number = 0;
     count_as_child(qp, -1);
+    fabric->cards[context->card].queue_pairs--;
+    own_queue_pairs[context->card % MAX_CARDS]--;
     free(self);
     return 0;
 }
@@ -164,10 +188,10 @@ int ibv_destroy_qp(struct ibv_qp *qp) {
 void queue_pair_break(struct shared_qp *qp) {
     if (qp->state == IBV_QPS_ERR) return;
     qp->state = IBV_QPS_ERR;
-    if (qp->has_srq)
-        async_event_raise(qp->async_events, IBV_EVENT_QP_LAST_WQE_REACHED, qp->handle, qp->number);
-    else
+    if (!qp->has_srq)
         receives_flush(qp);
+    else if (settings.profile->reports_last_receive)
+        async_event_raise(qp->async_events, IBV_EVENT_QP_LAST_WQE_REACHED, qp->handle, qp->number);
 }
 
 /* The steps of ibv_modify_qp(3). Each takes exactly its required attributes; the optional ones,
@@ -187,11 +211,13 @@ static bool step_is_valid(const struct shared_qp *qp, enum ibv_qp_state next, in
 }
 
 static bool values_are_valid(const struct ibv_qp_attr *attr, int mask) {
-    if (mask & IBV_QP_PORT) return attr->port_num == PORT && attr->pkey_index == 0;
+    if (mask & IBV_QP_PORT)
+        return attr->port_num == PORT &&
+               attr->pkey_index < (settings.profile->is_roce ? 1 : MAX_KEYS);
     if (mask & IBV_QP_AV)
         return path_is_valid(&attr->ah_attr) && attr->path_mtu >= IBV_MTU_256 &&
-               attr->path_mtu <= IBV_MTU_4096 && attr->max_dest_rd_atomic <= MAX_READS &&
-               attr->min_rnr_timer < 32;
+               attr->path_mtu <= (settings.profile->is_roce ? IBV_MTU_1024 : IBV_MTU_4096) &&
+               attr->max_dest_rd_atomic <= MAX_READS && attr->min_rnr_timer < 32;
     if (mask & IBV_QP_TIMEOUT)
         return attr->timeout < 32 && attr->retry_cnt < 8 && attr->rnr_retry < 8 &&
                attr->max_rd_atomic <= MAX_READS;
@@ -204,12 +230,12 @@ static void take_step(struct queue_pair *qp, const struct ibv_qp_attr *attr) {
     case IBV_QPS_INIT:
         shared->access = attr->qp_access_flags;
         shared->qkey = attr->qkey;
+        shared->partition = settings.keys[attr->pkey_index];
         break;
     case IBV_QPS_RTR:
         shared->peer = attr->dest_qp_num;
         shared->first_psn = attr->rq_psn;
         shared->max_reads = attr->max_dest_rd_atomic;
-        qp->attributes.ah_attr = attr->ah_attr;
         break;
     case IBV_QPS_RTS:
         qp->attributes.sq_psn = attr->sq_psn;
@@ -231,9 +257,12 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask) {
     fabric_acquire(&self->shared->lock);
     bool is_valid =
         step_is_valid(self->shared, attr->qp_state, attr_mask) && values_are_valid(attr, attr_mask);
-    if (is_valid) take_step(self, attr);
+    int error = is_valid ? 0 : EINVAL;
+    if (!error && attr_mask & IBV_QP_AV)
+        error = path_resolve(qp->context, &attr->ah_attr, &self->peer_card);
+    if (!error) take_step(self, attr);
     fabric_release(&self->shared->lock);
     sends_run(self);
     pthread_mutex_unlock(&context->lock);
-    return is_valid ? 0 : EINVAL;
+    return error;
 }

@@ -38,16 +38,28 @@ static bool datagram_is_lost(void) {
 }
 
 static enum ibv_wc_status execute(struct queue_pair *qp, const struct send_request *request) {
-    bool is_read = request->wr.opcode == IBV_WR_RDMA_READ,
+    bool is_read = request->wr.opcode == IBV_WR_RDMA_READ || opcode_is_atomic(request->wr.opcode),
          is_datagram = qp->verbs.qp_type == IBV_QPT_UD;
     if (qp->shared->state == IBV_QPS_ERR) return IBV_WC_WR_FLUSH_ERR;
     if (request->bytes.length > (is_datagram ? MTU_BYTES : MAX_MESSAGE)) return IBV_WC_LOC_LEN_ERR;
+    if (opcode_is_atomic(request->wr.opcode) && request->bytes.length != sizeof(uint64_t))
+        return IBV_WC_LOC_LEN_ERR;
     if (!(request->wr.send_flags & IBV_SEND_INLINE) &&
         !region_allows(qp->verbs.pd->handle, request->bytes, is_read ? IBV_ACCESS_LOCAL_WRITE : 0))
         return IBV_WC_LOC_PROT_ERR;
     if (!is_datagram) return respond(qp, request);
     if (!datagram_is_lost()) respond(qp, request);
     return IBV_WC_SUCCESS;
+}
+
+static enum ibv_wc_opcode completion_opcode(enum ibv_wr_opcode opcode) {
+    static const enum ibv_wc_opcode opcodes[] = {[IBV_WR_RDMA_WRITE] = IBV_WC_RDMA_WRITE,
+                                                 [IBV_WR_SEND] = IBV_WC_SEND,
+                                                 [IBV_WR_SEND_WITH_IMM] = IBV_WC_SEND,
+                                                 [IBV_WR_RDMA_READ] = IBV_WC_RDMA_READ,
+                                                 [IBV_WR_ATOMIC_CMP_AND_SWP] = IBV_WC_COMP_SWAP,
+                                                 [IBV_WR_ATOMIC_FETCH_AND_ADD] = IBV_WC_FETCH_ADD};
+    return opcodes[opcode];
 }
 
 static void complete(struct queue_pair *qp, const struct send_request *request,
@@ -59,9 +71,7 @@ static void complete(struct queue_pair *qp, const struct send_request *request,
         return;
     struct ibv_wc completion = {.wr_id = wr->wr_id,
                                 .status = status,
-                                .opcode = wr->opcode == IBV_WR_RDMA_READ    ? IBV_WC_RDMA_READ
-                                          : wr->opcode == IBV_WR_RDMA_WRITE ? IBV_WC_RDMA_WRITE
-                                                                            : IBV_WC_SEND,
+                                .opcode = completion_opcode(wr->opcode),
                                 .qp_num = qp->verbs.qp_num};
     completion_add(((struct completion_queue *)qp->verbs.send_cq)->shared, completion,
                    qp->executed);
@@ -97,7 +107,8 @@ static bool opcode_is_valid(const struct queue_pair *qp, const struct ibv_send_w
     bool is_send = wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM;
     if (qp->verbs.qp_type == IBV_QPT_UD)
         return is_send && wr->wr.ud.ah && wr->wr.ud.ah->pd == qp->verbs.pd;
-    if (wr->opcode == IBV_WR_RDMA_READ)
+    if (wr->opcode == IBV_WR_RDMA_READ ||
+        (opcode_is_atomic(wr->opcode) && settings.profile->has_atomics))
         return qp->attributes.max_rd_atomic && !(wr->send_flags & IBV_SEND_INLINE);
     return is_send || wr->opcode == IBV_WR_RDMA_WRITE;
 }
