@@ -203,6 +203,7 @@ static void channel_close(struct channel *channel) {
     doorbell_close(channel->engine);
     cancel_races_close(channel);
     map_clear(&channel->withdrawn);
+    map_clear(&channel->hosts_with_dead_routes);
 }
 
 void p2p_finalize(void) {

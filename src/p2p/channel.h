@@ -28,6 +28,9 @@ struct channel {
     struct poller congestion_poller;
     struct list unwired; /* links that wait for their peer's contact; see wireup.c */
     struct task wireup, failure;
+    /* See route.c. */
+    struct map hosts_with_dead_routes;
+    int open_questions;
 
     struct map matchers; /* by context */
     struct matcher *recent_matcher;

@@ -5,6 +5,7 @@
 #include "boot/peer.h"
 #include "p2p/failure.h"
 #include "p2p/receive.h"
+#include "p2p/route.h"
 #include "p2p/send.h"
 #include "p2p/unexpected.h"
 #include "p2p/wireup.h"
@@ -118,7 +119,9 @@ void dispatch_init(void) {
         .link_accept = link_accept,
         .link_closed = link_closed,
         .link_failed = link_failed,
+        .link_proved = link_proved,
     });
+    transports_on_question(route_answer);
 }
 
 void dispatch_finalize(void) {

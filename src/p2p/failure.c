@@ -4,6 +4,7 @@
 #include "boot/peer.h"
 #include "config/parameters.h"
 #include "p2p/matcher.h"
+#include "p2p/route.h"
 #include "p2p/send.h"
 #include "progress/waiter.h"
 
@@ -109,7 +110,7 @@ static bool forgive(struct link *link) {
 
 void link_failed(struct sluice_link *shared, const char *cause) {
     struct link *link = link_of(shared);
-    if (link->is_closed || forgive(link)) return;
+    if (link->is_closed || (link->trial && route_on_failure(link, cause)) || forgive(link)) return;
     char sentence[2 * MPI_MAX_ERROR_STRING + 1024];
     snprintf(sentence, sizeof sentence, "the %s%slink to rank %d%s failed: %s",
              link->transport ? link->transport->name : "", link->transport ? " " : "",

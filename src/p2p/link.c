@@ -6,6 +6,7 @@
 #include "config/parameters.h"
 #include "observe/profile.h"
 #include "p2p/credit.h"
+#include "p2p/route.h"
 #include "p2p/send.h"
 #include "p2p/wireup.h"
 #include "transport/transport.h"
@@ -69,19 +70,27 @@ static void announce(const struct link *link) {
     report_warning(topic, "reaches rank %d by %s", link->shared.peer.rank, link->transport->name);
 }
 
+void link_trust(struct link *link) {
+    const struct sluice_transport *transport = link->transport;
+    link->send = transport->send ? transport->send : send_by_reserving;
+    link->credit += FIRST_CREDIT;
+    if (profile_is_on()) profile_note_link(link->peer, transport->name);
+    if (parameters.btl_base_verbose && link->peer != boot.rank) announce(link);
+}
+
 void link_connect(struct link *link, struct sluice_endpoint *endpoint, const void *address,
                   size_t size) {
     const struct sluice_transport *transport = link->transport = endpoint->transport;
     list_remove(&link->unwired);
     link->shared.endpoint = endpoint;
-    link->send = transport->send ? transport->send : send_by_reserving;
-    link->credit = FIRST_CREDIT;
     link->frame_limit = endpoint->frame_limit;
     link->smallest_part = endpoint->smallest_part ? endpoint->smallest_part : link->frame_limit;
     link->eager_limit = min64(endpoint->eager_limit, DETAIL_LIMIT - 1);
     link->single_frame_limit = min64(link->eager_limit, link->smallest_part);
-    if (profile_is_on()) profile_note_link(link->peer, transport->name);
-    if (parameters.btl_base_verbose && link->peer != boot.rank) announce(link);
+    if (endpoint->proves_routes)
+        route_trial_begin(link);
+    else
+        link_trust(link);
     transport->connect(&link->shared, address, size);
 }
 
@@ -104,9 +113,7 @@ int link_open(struct channel *channel, int peer, struct link **opened) {
     return MPI_SUCCESS;
 }
 
-struct sluice_link *link_accept(struct sluice_endpoint *endpoint, struct sluice_peer name,
-                                const void *address, size_t size) {
-    struct channel *channel = &channels[endpoint->channel];
+struct link *link_for_caller(struct channel *channel, struct sluice_peer name) {
     int peer = peer_find(name);
     if (peer < 0 || messaging.has_ended || map_get(&messaging.lost_peers, peer)) return NULL;
     struct link *link = link_find(channel, peer);
@@ -114,6 +121,16 @@ struct sluice_link *link_accept(struct sluice_endpoint *endpoint, struct sluice_
         int error = link_make(channel, peer, &link);
         if (error) report_fatal(error, "%s", error_sentence(error));
     }
+    return link;
+}
+
+struct sluice_link *link_accept(struct sluice_endpoint *endpoint, struct sluice_peer name,
+                                const void *address, size_t size) {
+    struct link *link = link_for_caller(&channels[endpoint->channel], name);
+    if (!link) return NULL;
+    if (link->trial) route_on_call(link, endpoint);
+    if (link->routes_left_behind && transport_preference(endpoint) < link->routes_left_behind)
+        return NULL;
     if (!link->transport && !link->is_closed) link_connect(link, endpoint, address, size);
     return link->transport == endpoint->transport && !link->cause ? &link->shared : NULL;
 }
@@ -196,6 +213,7 @@ void link_post(struct link *link, struct sluice_frame frame, const void *payload
 }
 
 void link_silence(struct link *link) {
+    route_trial_end(link);
     link->is_closed = true;
     link->credit = 0;
     link->send = refuse;
@@ -225,7 +243,7 @@ void link_close(struct link *link) {
 
 void link_closed(struct sluice_link *shared) {
     struct link *link = link_of(shared);
-    if (link->is_closed) return;
+    if (link->is_closed || (link->trial && route_on_close(link))) return;
     if (!messaging.is_closing && (send_is_pending_on(link) || link->incoming))
         report_fatal(MPI_ERR_PROC_ABORTED,
                      "rank %d closed its link while a message was on the way; every message must "

@@ -1,9 +1,10 @@
 /* A channel's ordered link to one peer, and the queues of what it has had no room for yet.
  *
- *   unwired  -->  connected  -->  closed: by the peer in good order, or because it has failed
+ *   unwired  <-->  on trial  -->  connected  -->  closed: by the peer in good order, or by a
+ * failure
  *
- * A link that is unwired or closed has no credit and refuses frames, so the fast paths need not ask
- * for its state. */
+ * Only some transports' routes go on trial (route.c). A link that is not connected refuses frames,
+ * so the fast paths need not ask for its state. */
 #pragma once
 
 #include "p2p/channel.h"
@@ -30,11 +31,13 @@ struct link {
     int64_t window, owed, withheld;
     struct transfer *incoming; /* the eager message whose next part is due */
 
-    struct list node;    /* in the channel's `links` */
-    int awaiting_cts;    /* its sends in the channel's `awaiting_cts` */
-    struct list unwired; /* in the channel's list of that name */
-    char *cause;         /* of its failure, until failure.c has dealt with that */
-    bool has_asked;      /* for its peer's contact */
+    struct list node;           /* in the channel's `links` */
+    int awaiting_cts;           /* its sends in the channel's `awaiting_cts` */
+    struct list unwired;        /* in the channel's list of that name */
+    char *cause;                /* of its failure, until failure.c has dealt with that */
+    struct route_trial *trial;  /* until the peer has answered on this route, and then NULL */
+    uint8_t routes_left_behind; /* how many of the best network transports it may not use */
+    bool has_asked;             /* for its peer's contact */
     bool is_closed;
     bool is_wanted; /* link_open() has given it out */
     /* It failed while only the stall detector used it, so it was closed with no error. */
@@ -68,6 +71,10 @@ int link_open_unused(struct channel *channel, int peer, struct link **opened);
 /* Gives an unwired link its transport. */
 void link_connect(struct link *link, struct sluice_endpoint *endpoint, const void *address,
                   size_t size);
+/* Lets frames onto its transport. */
+void link_trust(struct link *link);
+/* The link, perhaps new and unwired, to a peer that has spoken first. NULL if it may have none. */
+struct link *link_for_caller(struct channel *channel, struct sluice_peer name);
 /* Makes it closed, so that it sends nothing more. */
 void link_silence(struct link *link);
 /* The same, and its transport lets go of it. Not for use inside a transport's upcall. */
@@ -76,7 +83,7 @@ void link_cut(struct link *link);
 void link_close(struct link *link);
 
 static inline bool link_is_connected(const struct link *link) {
-    return link->transport && !link->is_closed;
+    return link->transport && !link->is_closed && !link->trial;
 }
 
 /* Whether anybody but the stall detector relies on the link. */

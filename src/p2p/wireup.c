@@ -7,8 +7,9 @@
  *   CONTACT_WANTED(channel)  -->   opens that channel's network endpoints, if need be
  *                            <--   CONTACT(channel)
  *
- * A peer that calls first needs none of this: its transport brings the address. All of it is rare,
- * so it runs in tasks that hold the whole process. */
+ * A peer that calls first needs none of this, since its transport brings the address, unless the
+ * route then stays silent (route.c). All of it is rare, so it runs in tasks that hold the whole
+ * process. */
 #include "p2p/wireup.h"
 
 #include "base/report.h"
@@ -16,15 +17,21 @@
 #include "p2p/dispatch.h"
 #include "p2p/failure.h"
 #include "p2p/p2p.h"
+#include "p2p/route.h"
 #include "transport/transport.h"
 
 static void give_up(struct link *link, int error) {
+    route_trial_end(link);
     link_failed(&link->shared, error_sentence(error));
 }
 
 static void connect_to(struct link *link, const struct contact *contact) {
+    if (link->trial) return route_on_contact(link, contact);
+    /* A rank of another job may call before it has been introduced. It will call again. */
+    if (link->routes_left_behind && !contact->size) return list_remove(&link->unwired);
     struct route route;
-    int error = transport_for_contact(channel_index(link->channel), link->peer, contact, &route);
+    int error = transport_for_contact(channel_index(link->channel), link->routes_left_behind,
+                                      link->peer, contact, &route);
     if (error) return give_up(link, error);
     link_connect(link, route.endpoint, route.address, route.address_size);
 }
@@ -76,6 +83,8 @@ void wireup_reconsider(struct channel *channel) {
 }
 
 void wireup_start(struct link *link) {
+    if (!list_is_empty(&link->unwired)) return;
+    link->has_asked = false;
     list_append(&link->channel->unwired, &link->unwired);
     wireup_reconsider(link->channel);
 }

@@ -6,7 +6,8 @@
 void wireup_init(void);
 void wireup_finalize(void);
 
-/* Starts the search for a new link's peer. What is sent meanwhile waits in the link's queues. */
+/* Starts the search for the contact of a link's peer. What is sent meanwhile waits in the link's
+ * queues. */
 void wireup_start(struct link *link);
 /* Has a task of this channel's look again at all the links that are unwired. */
 void wireup_reconsider(struct channel *channel);

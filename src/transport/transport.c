@@ -19,7 +19,7 @@
 
 enum { OPEN_LIMIT = 10, FRAME_LIMIT_MINIMUM = 1024 };
 
-extern const struct sluice_transport self_transport, sm_transport;
+extern const struct sluice_transport self_transport, sm_transport, tcp_transport;
 
 struct open_endpoint {
     struct poller poller;
@@ -36,6 +36,7 @@ struct endpoints {
 /* Written only under the whole process. */
 static struct {
     struct sluice_core core;
+    question_answerer *answer;
     struct endpoints of[CHANNEL_LIMIT];
 } transports;
 
@@ -209,6 +210,14 @@ void transports_init(const struct sluice_core *upcalls) {
     services_provide(&transports.core);
 }
 
+void transports_on_question(question_answerer *answer) {
+    transports.answer = answer;
+}
+
+bool transports_answer(int channel, struct sluice_peer asker, uint32_t subject) {
+    return transports.answer && transports.answer(channel, asker, subject);
+}
+
 int transports_open(int channel) {
     struct endpoints *endpoints = &transports.of[channel];
     /* Open MPI makes users remember `self`; forgetting it is never what they meant. */
@@ -253,11 +262,33 @@ struct sluice_endpoint *transport_for_local_peer(int channel, int peer) {
     return has_sm && peer_local_rank(peer) >= 0 ? &endpoints->opened[1]->endpoint : NULL;
 }
 
-int transport_for_contact(int channel, int peer, const struct contact *contact,
-                          struct route *route) {
+struct sluice_endpoint *transport_by_preference(int channel, int preference) {
     const struct endpoints *endpoints = &transports.of[channel];
-    for (int i = endpoints->local_count; i < endpoints->count; i++) {
-        struct sluice_endpoint *endpoint = route->endpoint = &endpoints->opened[i]->endpoint;
+    int at = endpoints->local_count + preference;
+    return at < endpoints->count ? &endpoints->opened[at]->endpoint : NULL;
+}
+
+int transport_preference(const struct sluice_endpoint *endpoint) {
+    int preference = 0;
+    for (const struct sluice_endpoint *each;
+         (each = transport_by_preference(endpoint->channel, preference)) && each != endpoint;)
+        preference++;
+    return preference;
+}
+
+bool transport_for_questions(const struct sluice_endpoint *instead_of,
+                             const struct contact *contact, struct route *route) {
+    for (int i = transport_preference(instead_of) + 1;
+         (route->endpoint = transport_by_preference(instead_of->channel, i)); i++)
+        if (route->endpoint->transport == &tcp_transport)
+            return find_in_contact(contact, tcp_transport.name, route);
+    return false;
+}
+
+int transport_for_contact(int channel, int skipped, int peer, const struct contact *contact,
+                          struct route *route) {
+    for (int i = skipped; (route->endpoint = transport_by_preference(channel, i)); i++) {
+        struct sluice_endpoint *endpoint = route->endpoint;
         const struct sluice_transport *transport = endpoint->transport;
         if (find_in_contact(contact, transport->name, route) &&
             (!transport->reaches ||

@@ -137,6 +137,16 @@ class Networks(unittest.TestCase):
         job = two_hosts(FIRST + SECOND + BLACK_HOLE, timeout=3600)
         self.assert_peers(job, "203.0.113.1", "203.0.113.2")
 
+    def test_libfabric_on_a_dead_network_gives_way_to_tcp(self):
+        flags = ("--mca", "btl", "self,ofi,tcp", "--mca", "mtl_ofi_provider_include", "tcp",
+                 "--mca", "btl_ofi_device", "eth0", "--mca", "btl_route_timeout", 1,
+                 "--mca", "mpi_channels", 2, "-x", "ASAN_OPTIONS=detect_leaks=0")
+        job = two_hosts(FIRST + SECOND + CUT, "channels", 2, flags=flags)
+        if "without the ofi transport" in job.stderr or "install libfabric" in job.stderr:
+            self.skipTest("there is no libfabric")
+        self.assert_peers(job, "203.0.113.1", "203.0.113.2")
+        self.assertEqual(job.stderr.count("ofi does not reach rank"), 1, job.stderr)
+
     @unittest.skipUnless(Path("/proc/net/if_inet6").exists(), "this kernel has no IPv6")
     def test_ipv6(self):
         job = two_hosts(BRIDGES + "wire eth0 2001:db8::1/64 2001:db8::2/64")

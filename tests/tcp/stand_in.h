@@ -124,7 +124,8 @@ static inline int call(void) {
 
 static inline struct tcp_hello hello_on(int channel, int rank, const uint8_t *key) {
     static uint8_t serial;
-    struct tcp_hello hello = {HELLO_MAGIC, JOB, JOB, rank, SELF, channel, 2, {++serial}, {0}};
+    struct tcp_hello hello = {
+        HELLO_MAGIC, JOB, JOB, rank, SELF, channel, 2, {++serial}, .purpose = PURPOSE_LINK};
     auth_prove(hello.signature, key, ROLE_HELLO, &hello, offsetof(struct tcp_hello, signature));
     return hello;
 }

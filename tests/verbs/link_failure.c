@@ -47,6 +47,10 @@ static struct sluice_link *link_accept(struct sluice_endpoint *endpoint, struct 
     return link;
 }
 
+static void link_proved(struct sluice_link *link) {
+    EXPECT(link->state);
+}
+
 static void link_closed(struct sluice_link *link) {
     owner_of(link)->closures++;
 }
@@ -110,7 +114,8 @@ static void open_all(void) {
                                      .bulk_done = bulk_done,
                                      .link_accept = link_accept,
                                      .link_closed = link_closed,
-                                     .link_failed = link_failed};
+                                     .link_failed = link_failed,
+                                     .link_proved = link_proved};
         services_provide(core);
         core->self = (struct sluice_peer){1, r};
         core->secret = secret;

@@ -275,6 +275,13 @@ static void answer_hello(struct ofi_endpoint *self, const struct ofi_hello *hell
     if (connection->remote.cookie == hello->name.cookie) send_hello(connection);
 }
 
+/* The peer has used this end's name, so packets travel both ways. */
+static void note_known(struct ofi_connection *connection) {
+    if (likely(connection->is_known) || !connection->link) return;
+    connection->is_known = true;
+    connection->endpoint->core->link_proved(connection->link);
+}
+
 static void take_hello(struct ofi_endpoint *self, const struct ofi_packet *packet) {
     struct ofi_hello hello;
     if (packet->header.frame.length != sizeof hello) return;
@@ -291,7 +298,7 @@ static void take_hello(struct ofi_endpoint *self, const struct ofi_packet *packe
     struct ofi_connection *connection = connection_named(self, &packet->header);
     if (!connection || !connection->link) return;
     if (!connection->remote.cookie) connection->remote = hello.name;
-    connection->is_known = true;
+    note_known(connection);
     /* The peer may have frames that wait to see its name used, or a goodbye that overtook this. */
     if (connection->heard_goodbye)
         send_goodbye(connection);
@@ -346,7 +353,7 @@ void ofi_packet_arrived(struct ofi_endpoint *self, struct ofi_packet *packet, si
     struct ofi_connection *connection = connection_named(self, header);
     if (!connection) return ofi_packet_post(self, packet);
 
-    if (connection->link) connection->is_known = true;
+    note_known(connection);
     if ((int16_t)(header->acknowledged - connection->acknowledged) > 0)
         connection->acknowledged = header->acknowledged;
     if (is_control && header->frame.word[0] != CONTROL_GOODBYE)

@@ -136,6 +136,7 @@ static enum sluice_open_result open_endpoint(struct sluice_endpoint *endpoint) {
         close_endpoint(endpoint);
         return SLUICE_OPEN_UNUSABLE;
     }
+    endpoint->proves_routes = true;
     endpoint->frame_limit = PAYLOAD_LIMIT;
     endpoint->eager_limit = parameters.btl_ofi_eager_limit;
     memcpy(endpoint->address, &self->address, endpoint->address_size);

@@ -134,6 +134,7 @@ static const uint8_t *secret_for(const struct tcp_attempt *attempt) {
 
 static void send_hello(struct tcp_attempt *attempt) {
     struct sluice_peer self = attempt->tcp->core->self, peer = attempt->dial->stream->link->peer;
+    const struct question *question = tcp_stream_question(attempt->dial->stream);
     struct tcp_hello *hello = &attempt->transcript.hello;
     *hello = (struct tcp_hello){.magic = HELLO_MAGIC,
                                 .from_job = self.job,
@@ -141,7 +142,9 @@ static void send_hello(struct tcp_attempt *attempt) {
                                 .from_rank = self.rank,
                                 .to_rank = peer.rank,
                                 .channel = attempt->tcp->endpoint->channel,
-                                .timeout_s = parameters.btl_tcp_timeout};
+                                .timeout_s = parameters.btl_tcp_timeout,
+                                .subject = question ? question->subject : 0,
+                                .purpose = attempt->dial->stream->purpose};
     int error = auth_random(hello->challenge, AUTH_CHALLENGE_SIZE);
     if (error) return attempt_fail(attempt, error_sentence(error));
     auth_prove(hello->signature, secret_for(attempt), ROLE_HELLO, hello,
@@ -157,11 +160,15 @@ static void send_hello(struct tcp_attempt *attempt) {
         timer_start(attempt->tcp->engine, &attempt->dial->timer, SLOW_STAGGER_NS);
 }
 
+static bool reply_proves(const struct tcp_attempt *attempt, const char *role) {
+    return auth_check(attempt->reply.proof, secret_for(attempt), role, &attempt->transcript,
+                      sizeof attempt->transcript);
+}
+
 static void send_proof(struct tcp_attempt *attempt) {
     struct tcp_transcript *transcript = &attempt->transcript;
     memcpy(transcript->challenge, attempt->reply.challenge, AUTH_CHALLENGE_SIZE);
-    if (!auth_check(attempt->reply.proof, secret_for(attempt), ROLE_LISTENER, transcript,
-                    sizeof *transcript))
+    if (!reply_proves(attempt, ROLE_LISTENER))
         return attempt_fail(attempt, "what answers does not know the job's secret");
 
     struct tcp_dial *dial = attempt->dial;
@@ -173,11 +180,20 @@ static void send_proof(struct tcp_attempt *attempt) {
     if (!handshake_write(attempt->watch.fd, proof, sizeof proof)) attempt_interrupt(attempt, errno);
 }
 
+static void take_answer(struct tcp_attempt *attempt) {
+    bool is_yes = reply_proves(attempt, ROLE_YES);
+    if (is_yes || reply_proves(attempt, ROLE_NO))
+        tcp_stream_answer(attempt->dial->stream, is_yes, NULL);
+    else
+        attempt_fail(attempt, "the answer was altered on its way");
+}
+
 static void attempt_succeed(struct tcp_attempt *attempt) {
+    if (!address_is_loopback(&attempt->address)) attempt->tcp->last_route = attempt->address;
+    if (attempt->dial->stream->purpose == PURPOSE_QUESTION) return take_answer(attempt);
     int fd = attempt->watch.fd;
     watch_remove(attempt->tcp->engine, &attempt->watch);
     attempt->watch.fd = -1;
-    if (!address_is_loopback(&attempt->address)) attempt->tcp->last_route = attempt->address;
     tcp_stream_open(attempt->dial->stream, fd, &attempt->address);
 }
 

@@ -9,16 +9,21 @@
  * The hello is signed too. It could be a replay, so it admits nobody. But it tells a rank of the
  * job, which may compute for hours before its next step, from a stranger, who is soon dismissed.
  *
- * When both call at once and both have sent their proofs, the call of the lower name wins. */
+ * When both call at once and both have sent their proofs, the call of the lower name wins.
+ *
+ * A question (transport/question.h) travels in the hello. The last reply then has the answer in its
+ * proof, which is made in one of two roles. */
 #pragma once
 
 #include "os/auth.h"
 #include "transport/tcp/tcp.h"
 
-#define HELLO_MAGIC "Sluice\2"
+#define HELLO_MAGIC "Sluice\3"
 #define ROLE_HELLO "tcp hello " SLUICE_VERSION
 #define ROLE_LISTENER "tcp listener"
 #define ROLE_CALLER "tcp caller"
+#define ROLE_YES "tcp yes"
+#define ROLE_NO "tcp no"
 
 struct tcp_hello {
     char magic[8];
@@ -27,6 +32,8 @@ struct tcp_hello {
     int32_t channel;
     uint32_t timeout_s; /* the caller's btl_tcp_timeout */
     uint8_t challenge[AUTH_CHALLENGE_SIZE];
+    uint32_t subject; /* of a question */
+    uint32_t purpose;
     uint8_t signature[AUTH_PROOF_SIZE]; /* of the fields above */
 };
 

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "config/parameters.h"
 #include "transport/tcp/handshake.h"
+#include "transport/transport.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -98,6 +99,16 @@ static bool wants_socket(const struct tcp_stream *stream, struct sluice_peer pee
            !(is_lower && tcp_dial_has_sent_proof(stream->dial));
 }
 
+static void answer_question(struct tcp_caller *caller, const uint8_t *secret) {
+    const struct tcp_transcript *transcript = &caller->transcript;
+    bool is_yes =
+        transports_answer(transcript->hello.channel, name_of(caller), transcript->hello.subject);
+    struct tcp_reply reply = {.status = REPLY_ACCEPTED};
+    auth_prove(reply.proof, secret, is_yes ? ROLE_YES : ROLE_NO, transcript, sizeof *transcript);
+    handshake_write(caller->watch.fd, &reply, sizeof reply); /* or else the caller asks again */
+    caller_destroy(caller);
+}
+
 static void take_proof(struct tcp_caller *caller) {
     struct tcp_endpoint *tcp = caller->tcp;
     struct sluice_peer peer = name_of(caller);
@@ -105,6 +116,8 @@ static void take_proof(struct tcp_caller *caller) {
     if (!secret || !auth_check(caller->proof, secret, ROLE_CALLER, &caller->transcript,
                                sizeof caller->transcript))
         return caller_dismiss(caller, REPLY_REJECTED);
+    if (caller->transcript.hello.purpose == PURPOSE_QUESTION)
+        return answer_question(caller, secret);
 
     /* The socket serves both directions, so the peer's address is not needed. */
     struct sluice_link *link = tcp->core->link_accept(tcp->endpoint, peer, NULL, 0);

@@ -68,14 +68,16 @@ static void check_liveness(struct timer *timer) {
 
 static void report_failure(struct timer *timer) {
     struct tcp_stream *stream = container_of(timer, struct tcp_stream, failure_timer);
+    const char *cause = stream->cause ? stream->cause : "the TCP link failed";
     if (stream->state == STREAM_OPEN)
         tcp_stream_fail(stream,
                         "this rank cannot watch its socket (%s); check the host's free memory and "
                         "fs.epoll.max_user_watches",
                         strerror(stream->watch_error));
+    else if (stream->purpose == PURPOSE_QUESTION)
+        tcp_stream_answer(stream, false, cause);
     else if (stream->state == STREAM_BROKEN)
-        stream->tcp->core->link_failed(stream->link,
-                                       stream->cause ? stream->cause : "the TCP link failed");
+        stream->tcp->core->link_failed(stream->link, cause);
 }
 
 struct tcp_stream *tcp_stream_create(struct sluice_link *link) {
@@ -134,6 +136,17 @@ static void stream_destroy(struct tcp_stream *stream) {
     list_remove(&stream->node);
     free(stream->cause);
     free(stream);
+}
+
+void tcp_stream_answer(struct tcp_stream *stream, bool is_yes, const char *failure) {
+    struct question *question = tcp_stream_question(stream);
+    question->to.state = NULL;
+    question->done(question, is_yes, failure);
+    stream_destroy(stream);
+}
+
+void question_cancel(struct question *question) {
+    if (question_is_open(question)) tcp_stream_disconnect(&question->to);
 }
 
 void tcp_stream_close(struct tcp_stream *stream) {

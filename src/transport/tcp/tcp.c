@@ -93,9 +93,7 @@ static bool is_well_formed(const struct tcp_address *address, size_t size) {
     return true;
 }
 
-static void tcp_connect(struct sluice_link *link, const void *published, size_t size) {
-    struct tcp_stream *stream = tcp_stream_create(link);
-    if (!published) return; /* the peer has called, and listen.c is about to hand over its socket */
+static void call(struct tcp_stream *stream, const void *published, size_t size) {
     struct tcp_address address = {0};
     memcpy(&address, published, min64(size, sizeof address));
     if (strncmp(address.version, SLUICE_VERSION, sizeof address.version) != 0)
@@ -107,6 +105,18 @@ static void tcp_connect(struct sluice_link *link, const void *published, size_t 
         tcp_stream_fail(stream, "the TCP address that it published is malformed");
     else
         tcp_dial_start(stream, &address);
+}
+
+/* With no address, the peer has called, and listen.c is about to hand over its socket. */
+static void tcp_connect(struct sluice_link *link, const void *published, size_t size) {
+    struct tcp_stream *stream = tcp_stream_create(link);
+    if (published) call(stream, published, size);
+}
+
+void question_ask(struct question *question, const void *address, size_t size) {
+    struct tcp_stream *stream = tcp_stream_create(&question->to);
+    stream->purpose = PURPOSE_QUESTION;
+    call(stream, address, size);
 }
 
 const struct sluice_transport tcp_transport = {

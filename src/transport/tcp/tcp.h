@@ -16,6 +16,7 @@
 
 #include "os/socket.h"
 #include "transport/endpoint.h"
+#include "transport/question.h"
 
 /* The transport's own frames have kind 0, one of these in word[0], and a transfer in word[1]. */
 enum tcp_control { CONTROL_CHUNK, CONTROL_LAST_CHUNK, CONTROL_GOODBYE, CONTROL_FILLER };
@@ -71,6 +72,9 @@ struct tcp_placed_frame {
     size_t received;
 };
 
+/* What a connection is for. A question's ends with its handshake. */
+enum tcp_purpose { PURPOSE_LINK, PURPOSE_QUESTION };
+
 enum tcp_stream_state { STREAM_CONNECTING, STREAM_OPEN, STREAM_CLOSED, STREAM_BROKEN };
 
 /* The socket of one link, and all that is queued for it. */
@@ -78,6 +82,7 @@ struct tcp_stream {
     struct tcp_endpoint *tcp;
     struct sluice_link *link; /* NULL after `disconnect`, while the last bytes drain */
     enum tcp_stream_state state;
+    enum tcp_purpose purpose;
     struct watch watch;
     struct tcp_direction in, out;
     struct tcp_placed_frame placed;
@@ -169,6 +174,11 @@ static inline size_t tcp_buffer_used(const struct tcp_buffer *buffer) {
     return buffer ? buffer->end - buffer->start : 0;
 }
 
+static inline struct question *tcp_stream_question(const struct tcp_stream *stream) {
+    return stream->purpose == PURPOSE_QUESTION ? container_of(stream->link, struct question, to)
+                                               : NULL;
+}
+
 /* buffer.c */
 struct tcp_buffer *tcp_buffer_need(struct tcp_endpoint *tcp, struct tcp_direction *direction);
 void tcp_buffer_compact(struct tcp_buffer *buffer);
@@ -179,6 +189,8 @@ void tcp_buffers_free(struct tcp_endpoint *tcp);
 void tcp_streams_init(struct tcp_endpoint *tcp);
 struct tcp_stream *tcp_stream_create(struct sluice_link *link);
 void tcp_stream_open(struct tcp_stream *stream, int fd, const struct address *remote);
+/* Frees a question's stream, and gives the asker the outcome. */
+void tcp_stream_answer(struct tcp_stream *stream, bool is_yes, const char *failure);
 /* The peer has said goodbye. */
 void tcp_stream_close(struct tcp_stream *stream);
 /* Closes the socket now, and tells the core later. Frees a stream that has no link. */
