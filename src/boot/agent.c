@@ -207,18 +207,18 @@ static int send_request(struct agent_socket listener, const struct agent_request
 static int take_welcome(int rank, const char *payload, size_t size) {
     struct welcome welcome = {0};
     if (size >= sizeof welcome) memcpy(&welcome, payload, sizeof welcome);
-    size_t hosts_size = (size_t)welcome.size * sizeof(int32_t);
-    if (rank < 0 || rank >= welcome.size || size < sizeof welcome + hosts_size)
+    if (rank < 0 || rank >= welcome.size || size < sizeof welcome + welcome.map_bytes ||
+        !rank_map_load(&boot.map, welcome.size, payload + sizeof welcome, welcome.map_bytes))
         return launcher_gone();
-    TRY(boot_set_size(rank, welcome.size));
-    memcpy(boot.host_of, payload + sizeof welcome, hosts_size);
+    boot.rank = rank;
+    boot.size = welcome.size;
     memcpy(boot.secret, welcome.secret, sizeof boot.secret);
     boot.job = welcome.job;
     boot.app_number = welcome.app_number;
     boot.universe_size = welcome.universe_size;
     boot.host_cpus = welcome.host_cpus;
     boot.launcher_pid = welcome.launcher_pid;
-    const char *port = payload + sizeof welcome + hosts_size;
+    const char *port = payload + sizeof welcome + welcome.map_bytes;
     if (*port && !(boot.parent_port = strdup(port))) return error_no_memory("the parent's port");
     return MPI_SUCCESS;
 }

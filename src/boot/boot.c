@@ -20,14 +20,6 @@ static bool has_left_for_good;          /* PMI allows one connection */
 
 static void (*contact_handler)(int rank, const void *contact, size_t size);
 
-int boot_set_size(int rank, int size) {
-    boot.host_of = calloc(size, sizeof *boot.host_of);
-    if (!boot.host_of) return error_no_memory("the list of ranks");
-    boot.rank = rank;
-    boot.size = size;
-    return MPI_SUCCESS;
-}
-
 /* Several processes that each took itself for the whole job would silently do the wrong thing. */
 static int check_for_unknown_launcher(void) {
     static const struct {
@@ -42,7 +34,6 @@ static int check_for_unknown_launcher(void) {
         {"PMIX_RANK", -1},
         {"PMI_ID", -1},
         {"ALPS_APP_PE", -1},
-        {"PALS_RANKID", -1},
     };
     if (getenv(LAUNCHER_VARIABLE) || exchange_is_taken(NULL))
         return MPI_SUCCESS; /* a rank's child */
@@ -61,17 +52,19 @@ static int check_for_unknown_launcher(void) {
 
 static int run_alone(void) {
     TRY(check_for_unknown_launcher());
-    TRY(boot_set_size(0, 1));
+    boot.size = 1;
+    if (!rank_map_add(&boot.map, 0, 1)) return error_no_memory("the list of ranks");
     boot.universe_size = boot.host_cpus = cpus_allowed();
     TRY(auth_random(&boot.job, sizeof boot.job));
     return auth_random(boot.secret, sizeof boot.secret);
 }
 
 static int count_local_ranks(void) {
-    for (int rank = 0; rank < boot.size; rank++) {
+    boot.host = rank_map_host(&boot.map, boot.rank);
+    boot.host_count = rank_map_host_limit(&boot.map);
+    rank_map_for_each (rank, &boot.map, boot.host) {
         if (rank == boot.rank) boot.local_rank = boot.local_size;
-        boot.local_size += boot.host_of[rank] == boot.host_of[boot.rank];
-        boot.host_count = (int)max64(boot.host_count, boot.host_of[rank] + 1);
+        boot.local_size++;
     }
     if (boot.local_size == 1 || boot.segment_fd >= 0) return MPI_SUCCESS;
     return error_raise(MPI_ERR_OTHER, "out of descriptors for shared memory; raise ulimit -n");
@@ -79,7 +72,7 @@ static int count_local_ranks(void) {
 
 int boot_init(void) {
     static const struct launcher *const kinds[] = {&launcher_mpirun, &launcher_pmi, &launcher_pmix,
-                                                   &launcher_mpirun_above};
+                                                   &launcher_cray, &launcher_mpirun_above};
     if (has_left_for_good)
         return error_raise(MPI_ERR_OTHER,
                            "this launcher cannot start MPI again after MPI_Finalize; "
@@ -96,10 +89,10 @@ void boot_finalize(void) {
     report_configure(boot.rank, NULL);
     agent_leave();
     if (launcher) launcher->leave();
-    has_left_for_good = launcher == &launcher_pmi || launcher == &launcher_pmix;
+    has_left_for_good = launcher && launcher->leave != agent_leave;
     launcher = NULL;
     if (boot.segment_fd >= 0) close(boot.segment_fd);
-    free(boot.host_of);
+    rank_map_free(&boot.map);
     free(boot.parent_port);
     boot = (struct boot){.segment_fd = -1};
 }

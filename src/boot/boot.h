@@ -1,7 +1,7 @@
 /* How a rank learns its job, from mpirun, PMI, PMIx or nobody, and how it talks to its launcher. */
 #pragma once
 
-#include "base/compiler.h"
+#include "base/rank_map.h"
 
 enum { JOB_SECRET_SIZE = 32, CONTACT_LIMIT = 2048 };
 
@@ -11,8 +11,9 @@ struct boot {
     int rank, size;
     int local_rank, local_size; /* among the ranks that share `segment_fd`, in rank order */
     int app_number, universe_size;
-    int host_count;
-    int *host_of; /* for each rank; from 0 to host_count - 1; the same number shares `segment_fd` */
+    int host, host_count;
+    /* Hosts are numbered in the order of their first ranks. The ranks of one share `segment_fd`. */
+    struct rank_map map;
     int host_cpus;  /* CPUs that the local ranks have between them, after affinity and quota */
     int segment_fd; /* one memfd for the local ranks, empty at first; -1 for a rank that is alone */
     int launcher_pid;  /* an ancestor of all local ranks, for PR_SET_PTRACER; 0 if unknown */

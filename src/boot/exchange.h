@@ -11,7 +11,8 @@ struct exchange {
     int (*get)(int rank, const char *key, void *data, size_t *size);
 };
 
-/* Given `boot.rank` and `boot.size`, agrees on the job's id, secret, hosts and shared memory. */
+/* Given `boot.rank` and `boot.size`, agrees on the job's id, secret, hosts and shared memory.
+ * `boot.map` has what the launcher says of the hosts, the same in every rank, or is empty. */
 int exchange_form_job(const struct exchange *exchange);
 
 int exchange_publish_contact(const struct contact *contact);

@@ -83,7 +83,7 @@ int peer_of_local_rank(int local_rank) {
 
 uint64_t peer_host(int peer) {
     if (!is_ours(peer)) return member_of(peer)->host;
-    return boot.job + (local_peers ? (uint64_t)boot.host_of[peer] : 0);
+    return boot.job + (local_peers ? (uint64_t)rank_map_host(&boot.map, peer) : 0);
 }
 
 void peer_contact(int peer, struct contact *contact) {
@@ -218,8 +218,8 @@ int peers_init(void) {
     if (boot.local_size == boot.size) return MPI_SUCCESS;
     local_peers = malloc((size_t)boot.local_size * sizeof *local_peers);
     if (!local_peers) return error_no_memory("the table of peers");
-    for (int peer = 0, count = 0; peer < boot.size && count < boot.local_size; peer++)
-        if (boot.host_of[peer] == boot.host_of[boot.rank]) local_peers[count++] = peer;
+    int count = 0;
+    rank_map_for_each (peer, &boot.map, boot.host) local_peers[count++] = peer;
     return MPI_SUCCESS;
 }
 

@@ -5,11 +5,11 @@
 #include "boot/exchange.h"
 #include "boot/launcher.h"
 #include "boot/protocol.h"
+#include "boot/text_values.h"
 #include "os/retry.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sodium.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,8 +18,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Servers take lines of 1024 bytes, with the names of the store and the key in them. */
-enum { LINE_SIZE = 2048, PIECE_SIZE = 320 };
+enum { LINE_SIZE = 2048 };
 
 static int server = -1;
 static char store_name[257], reply[LINE_SIZE];
@@ -49,12 +48,7 @@ static bool send_line(const char *line) {
     return true;
 }
 
-static PRINTF_LIKE(1) int ask(const char *format, ...) {
-    char line[LINE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
+static int converse(const char *line) {
     if (!send_line(line)) return server_gone();
     size_t size = 0;
     do {
@@ -63,38 +57,37 @@ static PRINTF_LIKE(1) int ask(const char *format, ...) {
         size += received;
     } while (reply[size - 1] != '\n');
     reply[size - 1] = '\0';
+    return MPI_SUCCESS;
+}
+
+static PRINTF_LIKE(1) int ask(const char *format, ...) {
+    char line[LINE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    TRY(converse(line));
     if (number_field("rc") == 0) return MPI_SUCCESS;
     return error_raise(MPI_ERR_OTHER, "the launcher answered PMI's %.*s with \"%.200s\"",
                        (int)strcspn(line, " \n"), line, reply);
 }
 
-/* A value goes in pieces, as hexadecimal text. A + at the end of one says that another follows. */
-static int put(const char *key, const void *data, size_t size) {
-    size_t done = 0;
-    do {
-        char hex[2 * PIECE_SIZE + 1];
-        size_t piece = min64(size - done, PIECE_SIZE);
-        sodium_bin2hex(hex, sizeof hex, (const uint8_t *)data + done, piece);
-        TRY(ask("cmd=put kvsname=%s key=sluice-%d-%s-%zu value=%s%c\n", store_name, boot.rank, key,
-                done, hex, done + piece < size ? '+' : '.'));
-        done += piece;
-    } while (done < size);
+static int put_text(const char *key, const char *text) {
+    return ask("cmd=put kvsname=%s key=%s value=%s\n", store_name, key, text);
+}
+
+static int get_text(const char *key, const char **text) {
+    TRY(ask("cmd=get kvsname=%s key=%s\n", store_name, key));
+    *text = field("value");
     return MPI_SUCCESS;
 }
 
+static int put(const char *key, const void *data, size_t size) {
+    return text_values_put(put_text, key, data, size);
+}
+
 static int get(int rank, const char *key, void *data, size_t *size) {
-    size_t done = 0;
-    for (const char *end = "+"; *end == '+';) {
-        TRY(ask("cmd=get kvsname=%s key=sluice-%d-%s-%zu\n", store_name, rank, key, done));
-        const char *hex = field("value");
-        size_t piece;
-        if (sodium_hex2bin((uint8_t *)data + done, *size - done, hex, strlen(hex), NULL, &piece,
-                           &end))
-            return error_raise(MPI_ERR_OTHER, "rank %d runs another version of Sluice", rank);
-        done += piece;
-    }
-    *size = done;
-    return MPI_SUCCESS;
+    return text_values_get(get_text, rank, key, data, size);
 }
 
 static int fence(void) {
@@ -121,6 +114,11 @@ static int greet(void) {
     boot.universe_size = number_field("size");
     TRY(ask("cmd=get_my_kvsname\n"));
     sscanf(field("kvsname"), "%256s", store_name);
+    /* A launcher may lack this key, so a refusal is no error. */
+    char line[LINE_SIZE];
+    snprintf(line, sizeof line, "cmd=get kvsname=%s key=PMI_process_mapping\n", store_name);
+    TRY(converse(line));
+    if (number_field("rc") == 0) rank_map_parse(&boot.map, boot.size, field("value"));
     return MPI_SUCCESS;
 }
 
@@ -137,7 +135,8 @@ static int join(void) {
     server = fd;
     fcntl(server, F_SETFD, FD_CLOEXEC);
     exchange_take("pmi");
-    TRY(boot_set_size(rank, size));
+    boot.rank = rank;
+    boot.size = size;
     report_configure(rank, &sink);
     TRY(greet());
     return exchange_form_job(&exchange);

@@ -81,18 +81,41 @@ static int get(int rank, const char *key, void *data, size_t *size) {
                 : error_raise(MPI_ERR_OTHER, "rank %d runs another version of Sluice", rank);
 }
 
-/* 0 if the launcher does not say. */
-static int get_number(pmix_rank_t rank, const char *key) {
+/* NULL if the launcher does not say. */
+static pmix_value_t *get_fact(pmix_rank_t rank, const char *key) {
     pmix_info_t optional = {.key = PMIX_OPTIONAL, .value = {PMIX_BOOL, .data.flag = true}};
     pmix_proc_t owner = self;
     pmix_key_t full;
     pmix_value_t *value;
     owner.rank = rank;
     snprintf(full, sizeof full, "%s", key);
-    if (pmix.Get(&owner, full, &optional, 1, &value) != PMIX_SUCCESS) return 0;
-    int number = value->type == PMIX_UINT32 || value->type == PMIX_INT ? value->data.integer : 0;
+    return pmix.Get(&owner, full, &optional, 1, &value) == PMIX_SUCCESS ? value : NULL;
+}
+
+/* 0 if the launcher does not say. */
+static int get_number(pmix_rank_t rank, const char *key) {
+    pmix_value_t *value = get_fact(rank, key);
+    bool is_number = value && (value->type == PMIX_UINT32 || value->type == PMIX_INT);
+    int number = is_number ? value->data.integer : 0;
     free(value);
     return number;
+}
+
+/* Slurm gives the map. Other launchers give only each rank's node, and a job is then taken to be
+ * regular, with the ranks of the first node as the pattern. The exchange checks that. */
+static void guess_map(void) {
+    pmix_value_t *value = get_fact(PMIX_RANK_WILDCARD, PMIX_ANL_MAP);
+    if (value && value->type == PMIX_STRING && value->data.string) {
+        rank_map_parse(&boot.map, boot.size, value->data.string);
+        free(value->data.string);
+    }
+    free(value);
+    int hosts = get_number(PMIX_RANK_WILDCARD, PMIX_NUM_NODES);
+    if (boot.map.size || hosts < 1) return;
+    int first = get_number(0, PMIX_NODEID), width = hosts == 1 ? boot.size : 1;
+    while (width < boot.size && get_number((pmix_rank_t)width, PMIX_NODEID) == first) width++;
+    bool uses_all_hosts = (boot.size - 1) / width + 1 >= hosts;
+    if (uses_all_hosts) rank_map_add_block(&boot.map, 0, hosts, width, boot.size);
 }
 
 static void send_abort(int exit_code, const char *text) {
@@ -123,10 +146,12 @@ static int join(void) {
     int size = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
     if (size < 1 || self.rank >= (pmix_rank_t)size)
         return check(PMIX_ERR_NOT_FOUND, "asking PMIx for the job's size");
-    TRY(boot_set_size((int)self.rank, size));
+    boot.rank = (int)self.rank;
+    boot.size = size;
     report_configure(boot.rank, &sink);
     boot.app_number = get_number(self.rank, PMIX_APPNUM);
     boot.universe_size = get_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE);
+    guess_map();
     return exchange_form_job(&exchange);
 }
 

@@ -22,7 +22,7 @@
 #include <sys/un.h>
 
 /* Both ends must have the same. Raise the last number when a message changes. */
-#define PROTOCOL_VERSION SLUICE_VERSION "-5"
+#define PROTOCOL_VERSION SLUICE_VERSION "-6"
 
 /* Holds "job rank descriptor token listener", or RUN_ALONE. */
 #define LAUNCHER_VARIABLE "SLUICE_LAUNCHER"
@@ -65,7 +65,7 @@ struct control_message {
 };
 
 enum rank_message {
-    RANK_WELCOME,         /* to `rank`: struct welcome, each rank's host, the parent's port */
+    RANK_WELCOME,         /* to `rank`: struct welcome, a rank map's blocks, the parent's port */
     RANK_FINALIZE,        /* answered by closing the connection */
     RANK_WARNING,         /* topic, text */
     RANK_ABORT,           /* value: exit code; text. Answered by closing the connection. */
@@ -91,6 +91,7 @@ struct welcome {
     uint64_t job;
     uint8_t secret[32];
     int32_t size, app_number, universe_size, host_cpus, launcher_pid;
+    uint32_t map_bytes;
 };
 
 /* Containers may share their network, and so abstract names, but not their pids. */

@@ -157,7 +157,7 @@ static int collect(struct team *world, const struct gathered_rank *gathered, con
     int error = MPI_SUCCESS;
     /* Without mpirun, hosts are numbered in the order of their first ranks. */
     for (int rank = 1, hosts = 1; rank < world->size && !error; rank++) {
-        bool is_new_host = boot.host_of[rank] == hosts;
+        bool is_new_host = rank_map_host(&boot.map, rank) == hosts;
         hosts += is_new_host;
         error = pass_on(world, rank, is_new_host, &writer);
     }
@@ -185,7 +185,7 @@ int profile_gather(struct team *world) {
     void *record = profile_record(own->samples, LENGTH_OF(own->samples), &size);
     if (!record) report_no_memory("the profile");
     struct gathered_rank gathered = {
-        .record_size = size, .rank_count = boot.size, .host = boot.host_of[boot.rank]};
+        .record_size = size, .rank_count = boot.size, .host = boot.host};
     snprintf(gathered.host_name, sizeof gathered.host_name, "%s", report_host_name());
     snprintf(gathered.program, sizeof gathered.program, "%s", program_invocation_short_name);
     int error = (world->rank == 0 ? collect : contribute)(world, &gathered, record);

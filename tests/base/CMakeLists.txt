@@ -1,3 +1,4 @@
 sluice_unit_test(pace)
 sluice_unit_test(parameters)
 sluice_unit_test(series)
+sluice_unit_test(rank_map)

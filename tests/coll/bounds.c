@@ -14,7 +14,6 @@ struct cost {
 };
 
 static struct group *group;
-static int host_of[MAX_RANKS];
 
 /* Counts only what crosses between hosts if there are several. */
 static struct cost cost_at(int rank, const struct collective *call) {
@@ -28,7 +27,8 @@ static struct cost cost_at(int rank, const struct collective *call) {
     for (size_t i = 0; i < schedule.step_count; i++) {
         const struct step *step = &schedule.steps[i];
         if (step->kind != STEP_SEND && step->kind != STEP_RECEIVE) continue;
-        if (boot.host_count > 1 && host_of[step->transfer.rank] == host_of[rank]) continue;
+        if (boot.host_count > 1 && step->transfer.rank % boot.host_count == rank % boot.host_count)
+            continue;
         ways[step->kind == STEP_SEND].messages++;
         ways[step->kind == STEP_SEND].bytes += buffer_size(&step->data);
     }
@@ -122,7 +122,7 @@ static void check_hosts(int hosts) {
     boot.host_count = hosts;
     boot.local_size = RANKS_PER_HOST;
     boot.size = group->size = hosts * RANKS_PER_HOST;
-    for (int rank = 0; rank < group->size; rank++) host_of[rank] = rank % hosts;
+    EXPECT(rank_map_add_block(&boot.map, 0, hosts, 1, boot.size));
     EXPECT(!peers_init());
     for (enum collective_kind kind = 0; kind <= COLL_REDUCE_SCATTER; kind++) {
         if (hosts > PEERS_AT_ONCE && (kind == COLL_ALLTOALL || kind == COLL_REDUCE_SCATTER))
@@ -137,11 +137,12 @@ static void check_hosts(int hosts) {
         EXPECT_EQUAL(cost_at(group->size - 1, &call).messages, 0);
     }
     peers_finalize();
+    rank_map_free(&boot.map);
 }
 
 int main(void) {
     static const int LARGE_SIZES[] = {63, 64, 65, 1000, 4096, 49153, MAX_RANKS};
-    boot = (struct boot){.size = MAX_RANKS, .local_size = 1, .host_count = 1, .host_of = host_of};
+    boot = (struct boot){.size = MAX_RANKS, .local_size = 1, .host_count = 1};
     EXPECT(!datatypes_init() && !ops_init());
     group = must_allocate(1, sizeof *group);
     group->peers = series_range(0, 1, MAX_RANKS);

@@ -52,7 +52,7 @@ sluice_fuzz_target(launcher_messages RUNS 100 LINKS fuzz_mpirun fuzz_child
     AIMS_AT observe/wait_table.c)
 sluice_fuzz_target(parameter_file RUNS 1000 LINKS sluice_base
     AIMS_AT config/*.c base/words.c)
-sluice_fuzz_target(pmi RUNS 1000 LINKS sluice_core AIMS_AT boot/pmi.c boot/exchange.c)
+sluice_fuzz_target(pmi RUNS 1000 LINKS sluice_core AIMS_AT boot/pmi.c boot/exchange.c boot/text_values.c)
 sluice_fuzz_target(pmi_server RUNS 100 LINKS fuzz_mpirun fuzz_child)
 sluice_fuzz_target(tcp RUNS 1000 LINKS sluice_core AIMS_AT transport/tcp/*.c)
 sluice_fuzz_target(frames RUNS 100 LINKS sluice_core fuzz_child AIMS_AT p2p/*.c stall/*.c
@@ -60,3 +60,4 @@ sluice_fuzz_target(frames RUNS 100 LINKS sluice_core fuzz_child AIMS_AT p2p/*.c 
 sluice_fuzz_target(port_name RUNS 10000 LINKS sluice_core AIMS_AT world/port_name.c os/address.c)
 sluice_fuzz_target(datatype RUNS 10000 LINKS sluice_core
     AIMS_AT datatype/wire.c datatype/layout.c datatype/walk.c datatype/copy.c)
+sluice_fuzz_target(rank_map RUNS 10000 LINKS sluice_base AIMS_AT base/rank_map.c)

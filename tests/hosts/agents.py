@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 import unittest
+from resource import RLIMIT_NOFILE, setrlimit
 
 from launching import (ACTOR, SIMULATED, SIMULATED_SSH, JobTest, await_true, processes_named,
                        read_process, state_of)
@@ -42,6 +43,35 @@ class Agents(JobTest):
         def depth(host):
             return 0 if host == "head" else 1 + depth(parents[host])
         self.assertEqual(sorted(map(depth, parents)), [1] * 2 + [2] * 4 + [3] * 8)
+
+    def bytes_at_the_head(self, *arguments):
+        """What the head sends and receives in a job with two branches."""
+        flags = self.through('[ -z "$SIMULATED_HOST" ] || exec "$SSH" "$@"\n'
+                             'tee $1.down | "$SSH" "$@" | tee $1.up')
+        job = self.mpirun(*flags, "--mca", "routed_radix", 2, "--mca", "plm_link_timeout", 9999,
+                          *arguments, preexec_fn=lambda: setrlimit(RLIMIT_NOFILE, (200, 200)))
+        return job, [sum(path.stat().st_size for path in self.folder.glob(pattern))
+                     for pattern in ("*.down", "*.up")]
+
+    def test_the_job_takes_the_same_bytes_for_a_million_ranks(self):
+        """The agents get the job, and then refuse it for lack of descriptors."""
+        for order in "slot", "node":
+            sizes = []
+            for ranks in 100, 250000:
+                hosts = ",".join(f"{name}:{ranks}" for name in "abcd")
+                job, (down, _) = self.bytes_at_the_head("-H", hosts, "--map-by", order, "true")
+                self.assertRegex(job.stderr, f"{ranks} ranks on host . need")
+                sizes.append(down)
+            self.assertLess(sizes[1], sizes[0] + 200)
+
+    def test_addresses_that_nobody_wants_do_not_reach_the_head(self):
+        sizes = []
+        for ranks in 2, 8:
+            hosts = ",".join(f"{name}:{ranks}" for name in "abcd")
+            job, (_, up) = self.bytes_at_the_head("-H", hosts, ACTOR, "ring")
+            self.assertEqual(job.returncode, 0, job.stderr)
+            sizes.append(up)
+        self.assertLess(sizes[1], sizes[0] + 24 * 40)  # less than any address, for 24 more ranks
 
     def test_a_talkative_login_does_no_harm(self):
         flags = self.through('printf "Welcome!\\nno newline"; echo quota >&2; exec "$SSH" "$@"')

@@ -8,13 +8,17 @@ from launching import ACTOR, JobTest
 
 
 class AnyLauncher:
-    def launch(self, *arguments, **options):
-        return jobs.run(*self.launcher, "-n", 3, ACTOR, *arguments, **options)
+    def launch(self, *arguments, wrapper=(), **options):
+        return jobs.run(*self.launcher, "-n", 3, *wrapper, ACTOR, *arguments, **options)
 
     def test_one_job_and_a_child_that_runs_alone(self):
         job = self.launch("sum", f"'{ACTOR}' sum")
         self.assertEqual((job.returncode, job.stdout),
                          (0, "3 ranks on 1 hosts\n1 ranks on 1 hosts\n"), job.stderr)
+
+    def test_ranks_in_separate_containers_share_memory(self):
+        job = self.launch("sum", wrapper="unshare --user --map-root-user --pid --fork".split())
+        self.assertEqual((job.stdout, job.stderr), ("3 ranks on 1 hosts\n", ""))
 
     def test_abort(self):
         self.assertEqual(self.launch("abort", 7).returncode, 7)
@@ -23,6 +27,11 @@ class AnyLauncher:
 @jobs.needs("mpirun.mpich")
 class Mpich(AnyLauncher, JobTest):
     launcher = ["mpirun.mpich"]
+
+    def test_separate_networks_are_named_once(self):
+        job = self.launch("nothing", wrapper=["unshare", "--net", "sh", "-c",
+                                              'ip link set lo up; exec "$@"', "sh"])
+        self.assertEqual(job.stderr.count("are on one host, but in separate network"), 1)
 
 
 @jobs.needs("mpirun.openmpi")

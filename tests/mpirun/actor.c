@@ -2,6 +2,8 @@
  *
  *   sum [COMMAND]  reduces, and rank 0 prints "N ranks on H hosts"; it also runs COMMAND
  *   usage          the same, then the most memory and descriptors that a rank has
+ *   ring           each rank sends to the next
+ *   nothing        only starts and ends
  *   churn          prints "ready", and passes messages for ever
  *   wait           the same, but rank 0 sleeps outside MPI and the others wait for it
  *   checkpoint FILE
@@ -98,6 +100,9 @@ int main(int argc, char **argv) {
     } else if (strcmp(part, "usage") == 0) {
         sum();
         show_usage();
+    } else if (strcmp(part, "ring") == 0) {
+        MPI_Sendrecv_replace(NULL, 0, MPI_INT, (world_rank + 1) % world_size, 0, MPI_ANY_SOURCE, 0,
+                             MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     } else if (strcmp(part, "churn") == 0) {
         for (say_ready();; usleep(2000)) EXPECT_EQUAL(reduce(1, MPI_SUM), world_size);
     } else if (strcmp(part, "wait") == 0) {
@@ -109,7 +114,7 @@ int main(int argc, char **argv) {
         number = 0;
     } else if (strcmp(part, "deadlock") == 0) {
         receive_from((world_rank + 1) % world_size);
-    } else if (strcmp(part, "late") != 0) {
+    } else if (strcmp(part, "late") != 0 && strcmp(part, "nothing") != 0) {
         fail(part, number);
     }
     test_end();

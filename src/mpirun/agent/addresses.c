@@ -1,21 +1,20 @@
-/* The ranks' network addresses. Each goes to the head when its rank publishes it, and comes down
- * only when a rank asks for it. Every agent on the way keeps a copy, so each link carries it at
- * most once.
+/* The ranks' network addresses. Each stays with its rank's agent until a rank asks for it. The
+ * question then goes from neighbour to neighbour along the tree, and the answer comes back the same
+ * way. Every agent on that path keeps a copy, so each link carries an address at most once, and the
+ * head sees only those that are wanted in another of its branches.
  *
  * In the tree's messages, `rank` says whose address it is, and `value` of which generation. */
 #include "mpirun/agent/agent.h"
 
 #include <stdlib.h>
 
-/* A rank of this host, or else the agent of a host below. */
+/* A rank of this host, or else a neighbour in the tree. */
 struct requester {
     struct rank *rank;
     int host;
 };
 
 struct address_entry {
-    struct address_entry *older;
-    int generation;
     bool is_known;
     struct bytes bytes;
     struct requester *requesters;
@@ -24,24 +23,21 @@ struct address_entry {
 
 static struct address_entry *entry_of(struct share *share, const struct control_message *key) {
     if (key->rank < 0 || key->rank >= share->job->size) die_garbled();
-    if (!share->addresses) share->addresses = allocate(share->job->size, sizeof *share->addresses);
-    struct address_entry *entry = share->addresses[key->rank];
-    while (entry && entry->generation != key->value) entry = entry->older;
-    if (entry) return entry;
-    entry = allocate(1, sizeof *entry);
-    *entry = (struct address_entry){.older = share->addresses[key->rank], .generation = key->value};
-    return share->addresses[key->rank] = entry;
+    uint64_t name = (uint64_t)(uint32_t)key->value << 32 | (uint32_t)key->rank;
+    struct address_entry *entry = map_get(&share->addresses, name);
+    if (!entry && !map_put(&share->addresses, name, entry = allocate(1, sizeof *entry)))
+        allocated(NULL);
+    return entry;
 }
 
 static void answer(const struct address_entry *entry, struct control_message key,
                    struct requester requester) {
     key.type = requester.rank ? RANK_ADDRESS : TREE_ADDRESS;
-    key.host = requester.host;
     key.size = (uint32_t)entry->bytes.size;
     if (requester.rank)
         link_send(&requester.rank->link, &key, entry->bytes.data);
     else
-        send_down(key, entry->bytes.data, entry->bytes.size);
+        send_toward(requester.host, key, entry->bytes.data, entry->bytes.size);
 }
 
 static void learn(struct share *share, const struct control_message *key, struct reader bytes) {
@@ -61,7 +57,8 @@ static void ask(struct share *share, struct control_message key, struct requeste
     entry->requesters =
         resize(entry->requesters, entry->requester_count + 1, sizeof *entry->requesters);
     entry->requesters[entry->requester_count++] = requester;
-    if (entry->requester_count == 1 && this_host != 0) send_up(key, NULL, 0);
+    int owner = rank_map_host(&share->job->map, key.rank);
+    if (entry->requester_count == 1 && owner != this_host) send_toward(owner, key, NULL, 0);
 }
 
 static struct control_message key_for(const struct rank *rank, int type, int whose) {
@@ -72,7 +69,6 @@ static struct control_message key_for(const struct rank *rank, int type, int who
 void addresses_publish(struct rank *rank, struct reader bytes) {
     struct control_message key = key_for(rank, TREE_ADDRESS, rank->number);
     learn(rank->share, &key, bytes);
-    if (this_host != 0) send_up(key, bytes.data, bytes.size);
 }
 
 void addresses_lookup(struct rank *rank, int whose) {
@@ -88,13 +84,12 @@ void addresses_receive(struct share *share, const struct control_message *messag
 }
 
 void addresses_free(struct share *share) {
-    for (int rank = 0; share->addresses && rank < share->job->size; rank++) {
-        for (struct address_entry *entry = share->addresses[rank], *older; entry; entry = older) {
-            older = entry->older;
-            buffer_free(&entry->bytes);
-            free(entry->requesters);
-            free(entry);
-        }
+    for (size_t i = 0; i < share->addresses.capacity; i++) {
+        struct address_entry *entry = share->addresses.slots[i].value;
+        if (!entry) continue;
+        buffer_free(&entry->bytes);
+        free(entry->requesters);
+        free(entry);
     }
-    free(share->addresses);
+    map_clear(&share->addresses);
 }

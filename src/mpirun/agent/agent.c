@@ -230,16 +230,17 @@ static void launch(struct job *job) {
     share->job = job;
     list_append(&shares, &share->node);
     list_init(&share->segments);
-    for (int rank = 0; rank < job->size; rank++) share->count += job->host_of[rank] == this_host;
+    rank_map_for_each (rank, &job->map, this_host) share->count++;
     if (share->count) signals_watch();
     if (share->count && !has_descriptors(share)) {
         share->count = 0;
         tell_head(share, HOST_DONE);
     }
     share->ranks = allocate(share->count, sizeof *share->ranks);
-    for (int rank = 0, i = 0; i < share->count; rank++)
-        if (job->host_of[rank] == this_host)
-            share->ranks[i++] = (struct rank){.share = share, .number = rank};
+    for (int i = 0, rank = -1; i < share->count; i++) {
+        rank = rank_map_next(&job->map, this_host, rank + 1);
+        share->ranks[i] = (struct rank){.share = share, .number = rank};
+    }
     share->is_done = share->count == 0;
     if (share->is_done) return;
 

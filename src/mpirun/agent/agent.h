@@ -1,6 +1,7 @@
 /* An agent: it starts the ranks of its host, speaks for them, and ends them. */
 #pragma once
 
+#include "base/map.h"
 #include "mpirun/agent/process.h"
 #include "mpirun/head/job.h"
 #include "mpirun/placement/binding.h"
@@ -40,9 +41,9 @@ struct share {
     struct rank *ranks;
     int count, running, open_streams;
     struct binding binding;
-    struct list segments;             /* memfds that some ranks have yet to take */
-    struct address_entry **addresses; /* see addresses.c */
-    struct service *service;          /* see pmi/service.h; or NULL */
+    struct list segments;    /* memfds that some ranks have yet to take */
+    struct map addresses;    /* see addresses.c */
+    struct service *service; /* see pmi/service.h; or NULL */
     struct alarm deadline;
     int joined_protocols; /* a bit for each enum join_protocol that the head has been told of */
     int ending_signal;    /* the one that its ranks were sent after a failure, or 0 */
@@ -80,8 +81,6 @@ int listener_open(void);
 /* The value of LAUNCHER_VARIABLE, malloc'ed. */
 char *listener_variable(const struct rank *rank);
 void segments_close(struct share *share);
-/* For each rank, its host's number among the job's, in the order of their first ranks. */
-int32_t *job_number_hosts(const struct job *job);
 /* For the head: takes the socket of each `mpirun --status`. */
 void listener_on_status_request(void (*handler)(int fd));
 /* For `mpirun --status`: a socket to that mpirun. */

@@ -18,7 +18,8 @@ enum {
 };
 
 static bool is_relayed(const struct job *job) {
-    return job->input_ranks || job->host_of[job->input_rank] != 0 || isatty(STDIN_FILENO);
+    return job->input_ranks || rank_map_host(&job->map, job->input_rank) != 0 ||
+           isatty(STDIN_FILENO);
 }
 
 /* The head's side. */
@@ -64,8 +65,9 @@ static void on_input(struct source *source) {
 void input_start(const struct job *job) {
     if (job->input_rank == NO_RANK || !is_relayed(job)) return;
     bool *is_listed = allocate(HOST_LIMIT, sizeof *is_listed);
-    for (int rank = 0; rank < job->size; rank++) {
-        int host = job->host_of[rank];
+    int end = job->input_ranks ? job->size : job->input_rank + 1;
+    for (int rank = job->input_ranks ? 0 : job->input_rank; rank < end; rank++) {
+        int host = rank_map_host(&job->map, rank);
         if (is_listed[host] || !job_rank_gets_input(job, rank)) continue;
         is_listed[host] = true;
         relay.destinations = grow(relay.destinations, relay.count, sizeof *relay.destinations);

@@ -57,19 +57,6 @@ static void send_reply(int fd, char reply, struct segment *segment) {
     if (segment && --segment->takers_left == 0) segment_close(segment);
 }
 
-int32_t *job_number_hosts(const struct job *job) {
-    int32_t last = 0, count = 0, *numbers = allocate(job->size, sizeof *numbers);
-    for (int rank = 0; rank < job->size; rank++) last = (int32_t)max64(last, job->host_of[rank]);
-    int32_t *ordinals = allocate(last + 1, sizeof *ordinals);
-    for (int rank = 0; rank < job->size; rank++) {
-        int32_t *ordinal = &ordinals[job->host_of[rank]];
-        if (!*ordinal) *ordinal = ++count;
-        numbers[rank] = *ordinal - 1;
-    }
-    free(ordinals);
-    return numbers;
-}
-
 static void send_welcome(struct rank *rank) {
     const struct job *job = rank->share->job;
     struct welcome welcome;
@@ -81,12 +68,11 @@ static void send_welcome(struct rank *rank) {
     welcome.universe_size = job->universe_size;
     welcome.host_cpus = rank->share->binding.host_cpus;
     welcome.launcher_pid = getpid();
+    welcome.map_bytes = (uint32_t)rank_map_bytes(&job->ordinals);
 
     struct bytes payload = {0};
     buffer_add(&payload, &welcome, sizeof welcome);
-    int32_t *host_numbers = job_number_hosts(job);
-    buffer_add(&payload, host_numbers, job->size * sizeof *host_numbers);
-    free(host_numbers);
+    buffer_add(&payload, job->ordinals.blocks, welcome.map_bytes);
     put_text(&payload, job->parent_port && rank->generation == 1 ? job->parent_port : "");
     link_send(&rank->link,
               &(struct control_message){(uint32_t)payload.size, RANK_WELCOME, .rank = rank->number},

@@ -70,8 +70,8 @@ static void on_survey_due(struct alarm *alarm) {
     survey.missing = 0;
     list_for_each (node, &runs) {
         const struct job_run *run = container_of(node, struct job_run, node);
-        for (int rank = 0; rank < run->job->size; rank++)
-            survey.missing += hosts[run->job->host_of[rank]].state != HOST_IS_LOST;
+        for (int host = 0; host < run->job->known_hosts; host++)
+            if (hosts[host].state != HOST_IS_LOST) survey.missing += run->job->ranks_on[host];
         send_down((struct control_message){0, RANK_STATUS_QUERY, ALL_HOSTS, run->job->number, 0,
                                            survey.serial},
                   NULL, 0);

@@ -197,11 +197,6 @@ static void receive(const struct control_message *message, struct reader payload
     case RANK_STATUS:
         if (!ending_takes_status(message, payload)) status_receive(message, payload);
         break;
-    case TREE_ADDRESS:
-        send_down((struct control_message){0, TREE_ADDRESS, 0, message->job, message->rank,
-                                           message->value},
-                  payload.data, payload.size);
-        break;
     default:
         die_garbled();
     }

@@ -38,7 +38,9 @@ void job_free(struct job *job) {
     free(job->excluded_cpus);
     free(job->input_ranks);
     free(job->rank_file);
-    free(job->host_of);
+    rank_map_free(&job->map);
+    rank_map_free(&job->ordinals);
+    free(job->ranks_on);
     free(job);
 }
 
@@ -76,6 +78,26 @@ void app_search_first(struct app *app, const char *folders) {
     free(variable);
 }
 
+static void put_map(struct bytes *payload, const struct rank_map *map) {
+    put_number(payload, map->count);
+    for (const struct rank_block *block = map->blocks; block < map->blocks + map->count; block++) {
+        put_number(payload, block->first_rank);
+        put_number(payload, block->first_host);
+        put_number(payload, block->hosts);
+        put_number(payload, block->width);
+    }
+}
+
+static void take_map(struct reader *payload, int size, struct rank_map *map) {
+    struct bytes blocks = {0};
+    for (int numbers = 4 * take_number(payload, 1, size); numbers > 0; numbers--)
+        buffer_add(&blocks, &(int32_t){take_number(payload, 0, RANK_LIMIT)}, sizeof(int32_t));
+    if (!rank_map_load(map, size, blocks.data, blocks.size) ||
+        rank_map_host_limit(map) > HOST_LIMIT)
+        die_garbled();
+    buffer_free(&blocks);
+}
+
 void job_put(struct bytes *payload, const struct job *job) {
     put_number(payload, job->number);
     buffer_add(payload, &job->id, sizeof job->id);
@@ -94,7 +116,8 @@ void job_put(struct bytes *payload, const struct job *job) {
         put_strings(payload, &app->arguments);
         put_strings(payload, &app->environment);
     }
-    for (int rank = 0; rank < job->size; rank++) put_number(payload, job->host_of[rank]);
+    put_map(payload, &job->map);
+    put_map(payload, &job->ordinals);
     put_strings(payload, &job->slots);
     put_strings(payload, &job->local_slots);
     put_text(payload, job->excluded_cpus ? job->excluded_cpus : "");
@@ -135,9 +158,9 @@ struct job *job_take(struct reader payload) {
         if (app->arguments.count == 0) die_garbled();
         job->size += app->count;
     }
-    job->host_of = allocate(job->size, sizeof *job->host_of);
-    for (int rank = 0; rank < job->size; rank++)
-        job->host_of[rank] = take_number(&payload, 0, HOST_LIMIT);
+    take_map(&payload, job->size, &job->map);
+    take_map(&payload, job->size, &job->ordinals);
+    if (!rank_map_is_ordered(&job->ordinals)) die_garbled();
     take_strings(&payload, &job->slots);
     take_strings(&payload, &job->local_slots);
     job->excluded_cpus = take_optional_text(&payload);

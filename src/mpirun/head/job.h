@@ -1,6 +1,7 @@
 /* A job: the ranks of one MPI_COMM_WORLD, what they run and where. */
 #pragma once
 
+#include "base/rank_map.h"
 #include "mpirun/support.h"
 
 enum { RANK_LIMIT = 1 << 22, NO_RANK = -1 };
@@ -70,7 +71,10 @@ struct job {
 
     /* From mapping */
     int size, universe_size;
-    int *host_of;
+    struct rank_map map;      /* to the numbers that the run gives its hosts */
+    struct rank_map ordinals; /* to the job's own hosts, from 0 in the order of their first ranks */
+    /* Only for the head: how many hosts it uses, and its ranks on each host known at the time. */
+    int host_count, *ranks_on, known_hosts;
 };
 
 struct job *job_create(void);

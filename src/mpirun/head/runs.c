@@ -65,10 +65,10 @@ static bool has_agents(struct job_run *run, const bool *is_wanted) {
     int *numbers = allocate(host_count, sizeof *numbers), count = 0;
     char **names = allocate(host_count, sizeof *names);
     const char *loss = NULL;
-    bool is_ready = true;
+    run->awaited_agents = 0;
     for (int host = 0; host < host_count; host++) {
         if (!is_wanted[host] || hosts[host].state == HOST_IS_READY) continue;
-        is_ready = false;
+        run->awaited_agents++;
         if (hosts[host].state == HOST_IS_LOST) loss = hosts[host].loss;
         if (hosts[host].state != HOST_IS_IDLE) continue;
         hosts[host].state = HOST_IS_STARTING;
@@ -78,6 +78,7 @@ static bool has_agents(struct job_run *run, const bool *is_wanted) {
     tree_grow(numbers, names, count);
     free(numbers);
     free(names);
+    bool is_ready = run->awaited_agents == 0;
     if (loss) refuse(run, 1, loss);
     return is_ready;
 }
@@ -116,7 +117,6 @@ static bool map(struct job_run *run) {
         run_free(run);
         return false;
     }
-    run->known_hosts = host_count;
     run->is_busy = allocate(host_count, sizeof *run->is_busy);
     return run->is_mapped = true;
 }
@@ -124,9 +124,9 @@ static bool map(struct job_run *run) {
 static void launch(struct job_run *run) {
     const struct job *job = run->job;
     bool *is_used = allocate(host_count, sizeof *is_used);
-    for (int rank = 0; rank < job->size; rank++) is_used[job->host_of[rank]] = true;
+    for (int host = 0; host < job->known_hosts; host++) is_used[host] = job->ranks_on[host];
     if (has_agents(run, is_used)) {
-        for (int host = 0; host < run->known_hosts; host++)
+        for (int host = 0; host < job->known_hosts; host++)
             run->busy_hosts += run->is_busy[host] = is_used[host];
         run->starting_hosts = run->busy_hosts;
         run->is_launched = true;
@@ -167,7 +167,7 @@ static void advance_all(void) {
 }
 
 static bool is_busy_on(const struct job_run *run, int host) {
-    return host < run->known_hosts && run->is_busy[host];
+    return host < run->job->known_hosts && run->is_busy[host];
 }
 
 static void finish_on(struct job_run *run, int host) {
@@ -182,7 +182,10 @@ void runs_receive(const struct control_message *message, struct reader payload) 
         struct host *host = &hosts[message->host];
         memcpy(&host->shape, take_bytes(&payload, sizeof host->shape), sizeof host->shape);
         host->state = HOST_IS_READY;
-        advance_all();
+        list_for_each (node, &runs) {
+            struct job_run *waiter = container_of(node, struct job_run, node);
+            if (--waiter->awaited_agents <= 0) advance(waiter);
+        }
     } else if (run && message->type == HOST_STARTED) {
         if (--run->starting_hosts == 0) events->started(run);
     } else if (run && message->type == HOST_DONE) {
@@ -195,7 +198,7 @@ void runs_receive(const struct control_message *message, struct reader payload) 
 void runs_route(struct control_message message, struct reader payload) {
     const struct job_run *run = run_find(message.job);
     if (!run || !run->is_launched || message.rank < 0 || message.rank >= run->job->size) return;
-    message.host = run->job->host_of[message.rank];
+    message.host = rank_map_host(&run->job->map, message.rank);
     send_down(message, payload.data, payload.size);
 }
 

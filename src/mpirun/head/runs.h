@@ -15,8 +15,9 @@ struct job_run {
     bool is_mapped, is_launched;
     bool
         is_dismissed; /* it is being ended apart from the others, so its ranks' exits are no news */
-    bool *is_busy;    /* for each host known at the launch: it has ranks that have not ended */
-    int known_hosts, busy_hosts, starting_hosts;
+    bool *is_busy;    /* for each of the job's known hosts: it has ranks that have not ended */
+    int busy_hosts, starting_hosts;
+    int awaited_agents;     /* at least so many must still report before it can advance */
     struct map connections; /* how many of its ranks know each other job; see connections.h */
     bool has_met_a_job;
     bool awaits_init;       /* a parent waits for its ranks to call MPI_Init */

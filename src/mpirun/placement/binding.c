@@ -91,8 +91,8 @@ static char *refuse_slot(const struct job *job, const struct binding_plan *plan,
 
 static char *place_by_list(const struct job *job, const struct binding_plan *plan,
                            cpu_set_t *places) {
-    for (int rank = 0, local_rank = 0; rank < job->size; rank++) {
-        if (job->host_of[rank] != this_host) continue;
+    int local_rank = 0;
+    rank_map_for_each (rank, &job->map, this_host) {
         const char *slot = job->slots.count
                                ? job->slots.items[rank]
                                : job->local_slots.items[local_rank % job->local_slots.count];
@@ -162,10 +162,9 @@ static int largest_count(const struct job *job, const char *name) {
     int64_t largest = 0;
     for (int i = 0, rank = 0; i < job->app_count; i++) {
         const char *text = app_variable(&job->apps[i], name);
-        bool is_here = false;
-        for (int end = rank + job->apps[i].count; rank < end; rank++)
-            is_here |= job->host_of[rank] == this_host;
-        if (text && is_here) largest = max64(largest, strtol(text, NULL, 10));
+        int next = rank_map_next(&job->map, this_host, rank);
+        rank += job->apps[i].count;
+        if (text && next < rank) largest = max64(largest, strtol(text, NULL, 10));
     }
     return (int)min64(largest, CPU_SETSIZE);
 }

@@ -16,6 +16,7 @@ struct host {
     enum host_state state;
     struct shape shape; /* once it is ready; see host_shape() */
     int ranks;          /* of all running jobs */
+    int ordinal;        /* its number in the job that is being mapped, once it has ranks of it */
     int offer;          /* its place in the pool that is being read, if it is in that */
     char *login;        /* "NAME port N" if its ssh server has a port of its own, or NULL */
     bool is_named;      /* by the lists of the job that is being read, so +e passes over it */

@@ -96,9 +96,18 @@ static int64_t deal(struct bin *bins, int bin_count, int64_t ranks, struct map_t
                     bool oversubscribes) {
     for (int64_t before = 0; ranks > 0 && ranks != before;) {
         before = ranks;
+        /* Rounds in which every bin takes its whole turn are dealt at once. */
+        int64_t rounds = RANK_LIMIT, period = 0;
         for (struct bin *bin = bins; bin < bins + bin_count; bin++) {
             int64_t space = (oversubscribes ? bin->limit : bin->room) - bin->count;
-            int64_t share = min64(min64(ranks, space), turn_size(bin, turn));
+            if (space == 0) continue;
+            rounds = min64(rounds, space / turn_size(bin, turn));
+            period += turn_size(bin, turn);
+        }
+        rounds = max64(min64(rounds, ranks / max64(period, 1)), 1);
+        for (struct bin *bin = bins; bin < bins + bin_count; bin++) {
+            int64_t space = (oversubscribes ? bin->limit : bin->room) - bin->count;
+            int64_t share = min64(min64(ranks, space), rounds * turn_size(bin, turn));
             bin->count += share;
             ranks -= share;
         }
@@ -106,9 +115,37 @@ static int64_t deal(struct bin *bins, int bin_count, int64_t ranks, struct map_t
     return ranks;
 }
 
-static void place_rank(struct job *job, int host) {
-    job->host_of[job->size++] = host;
-    hosts[host].ranks++;
+static void count_ranks(struct job *job, int host, int64_t count) {
+    job->size += (int)count;
+    job->ranks_on[host] += (int)count;
+    hosts[host].ranks += (int)count;
+}
+
+static void place_ranks(struct job *job, int host, int64_t count) {
+    if (count <= 0) return;
+    if (!job->ranks_on[host]) hosts[host].ordinal = job->host_count++;
+    if (!rank_map_add(&job->map, host, (int)count) ||
+        !rank_map_add(&job->ordinals, hosts[host].ordinal, (int)count))
+        allocated(NULL);
+    count_ranks(job, host, count);
+}
+
+/* Repeats the round of turns that has just ended, as often as every bin can take part, if the maps
+ * describe that already. So dealing a million ranks in turn takes steps only for the hosts. */
+static void repeat_round(struct job *job, struct bin *bins, int bin_count, struct map_turn turn) {
+    int64_t rounds = RANK_LIMIT, period = 0;
+    for (struct bin *bin = bins; bin < bins + bin_count; bin++) {
+        rounds = min64(rounds, bin->count / turn_size(bin, turn));
+        period += turn_size(bin, turn);
+    }
+    if (!rounds || !rank_map_repeats(&job->map, (int)period) ||
+        !rank_map_repeats(&job->ordinals, (int)period))
+        return;
+    for (struct bin *bin = bins; bin < bins + bin_count; bin++) {
+        count_ranks(job, bin->host, rounds * turn_size(bin, turn));
+        bin->count -= rounds * turn_size(bin, turn);
+    }
+    job->map.size = job->ordinals.size = job->size;
 }
 
 static void number_ranks(struct job *job, int count, struct bin *bins, int bin_count) {
@@ -117,12 +154,14 @@ static void number_ranks(struct job *job, int count, struct bin *bins, int bin_c
                                     policy->ranking_spans, bin_count);
     if (!policy->rank_by && wraps_around(policy)) turn.size = ITS_SLOTS;
 
-    int end = job->size + count;
-    job->host_of = resize(job->host_of, end, sizeof *job->host_of);
-    for (int64_t i = 0; job->size < end; i++) {
-        struct bin *bin = &bins[i % bin_count];
-        int64_t size = turn.size == ITS_SLOTS && i < bin_count ? bin->room : turn_size(bin, turn);
-        for (; size > 0 && bin->count > 0; size--, bin->count--) place_rank(job, bin->host);
+    for (int end = job->size + count, round = 0; job->size < end; round++) {
+        for (struct bin *bin = bins; bin < bins + bin_count; bin++) {
+            int64_t size = turn.size == ITS_SLOTS && !round ? bin->room : turn_size(bin, turn);
+            size = min64(size, bin->count);
+            place_ranks(job, bin->host, size);
+            bin->count -= size;
+        }
+        if (round > 0) repeat_round(job, bins, bin_count, turn);
     }
 }
 
@@ -192,11 +231,11 @@ static char *map_by_entries(struct job *job, struct app *app, const struct host_
     if (count > RANK_LIMIT - job->size)
         return text_format("a job can have at most %d ranks", RANK_LIMIT);
     app->count = (int)count;
-    job->host_of = resize(job->host_of, job->size + count, sizeof *job->host_of);
     for (int i = 0; count > 0; i = (i + 1) % pool->sequence_length) {
         int64_t slots = min64(pool->sequence_slots[i] - passed, count);
         passed = max64(-slots, 0);
-        for (; slots > 0; slots--, count--) place_rank(job, pool->sequence[i]);
+        place_ranks(job, pool->sequence[i], slots);
+        count -= max64(slots, 0);
     }
     return check_limits(job, pool);
 }
@@ -235,8 +274,8 @@ static char *map_by_sequence(struct job *job, const struct host_pool *pools) {
             return text_format("%s has no place for rank %d; add to it, or lower -n",
                                job->rank_file ? job->rank_file : "the list of hosts",
                                job->size + left);
-        job->host_of = resize(job->host_of, job->size + app->count, sizeof *job->host_of);
-        for (int end = next + app->count; next < end; next++) place_rank(job, pool->sequence[next]);
+        for (int end = next + app->count; next < end; next++)
+            place_ranks(job, pool->sequence[next], 1);
         char *error = check_limits(job, pool);
         if (error) return error;
     }
@@ -262,27 +301,32 @@ char *map_read_pools(struct job *job, struct host_pool *pools) {
 }
 
 char *map_job(struct job *job, const struct host_pool *pools) {
+    job->known_hosts = host_count;
+    job->ranks_on = allocate(host_count, sizeof *job->ranks_on);
     char *error = (job->is_sequential ? map_by_sequence : map_by_slots)(job, pools);
     job->universe_size = universe_size(job, pools);
     return error;
 }
 
 void unmap_job(struct job *job) {
-    for (; job->size > 0; job->size--) hosts[job->host_of[job->size - 1]].ranks--;
+    for (int host = 0; host < job->known_hosts; host++)
+        count_ranks(job, host, -job->ranks_on[host]);
 }
 
 char *map_describe(const struct job *job) {
     struct bytes *lists = allocate(host_count, sizeof *lists), text = {0};
     for (int first = 0, last = 0; first < job->size; first = ++last) {
-        struct bytes *list = &lists[job->host_of[first]];
-        while (last + 1 < job->size && job->host_of[last + 1] == job->host_of[first]) last++;
+        int host = rank_map_host(&job->map, first);
+        struct bytes *list = &lists[host];
+        while (last + 1 < job->size && rank_map_host(&job->map, last + 1) == host) last++;
         buffer_print(list, "%s%d", list->size ? "," : "", first);
         if (last > first) buffer_print(list, "-%d", last);
     }
     for (int rank = 0; rank < job->size; rank++) {
-        struct bytes *list = &lists[job->host_of[rank]];
+        int host = rank_map_host(&job->map, rank);
+        struct bytes *list = &lists[host];
         if (!list->size) continue;
-        buffer_print(&text, "host %s: rank%s %s\n", hosts[job->host_of[rank]].name,
+        buffer_print(&text, "host %s: rank%s %s\n", hosts[host].name,
                      strpbrk(list->data, ",-") ? "s" : "", list->data);
         buffer_free(list);
     }

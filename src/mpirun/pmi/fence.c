@@ -66,13 +66,21 @@ void fences_free(struct service *service) {
 }
 
 int job_count_hosts(const struct job *job, const int *ranks, int rank_count) {
+    if (!ranks) return rank_map_host_limit(&job->ordinals);
     bool *is_counted = allocate(HOST_LIMIT + 1, sizeof *is_counted);
     int count = 0;
-    for (int i = 0; i < (ranks ? rank_count : job->size); i++) {
-        int host = job->host_of[ranks ? ranks[i] : i];
+    for (int i = 0; i < rank_count; i++) {
+        int host = rank_map_host(&job->map, ranks[i]);
         count += !is_counted[host];
         is_counted[host] = true;
     }
     free(is_counted);
     return count;
+}
+
+int32_t *job_number_hosts(const struct job *job) {
+    int32_t *numbers = allocate(job->size, sizeof *numbers);
+    for (int rank = 0; rank < job->size; rank++)
+        numbers[rank] = rank_map_host(&job->ordinals, rank);
+    return numbers;
 }

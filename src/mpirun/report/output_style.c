@@ -15,7 +15,10 @@
 struct output_style output_style;
 
 /* What patterns need to know of each job, by its number. Output may come after the job is freed. */
-static struct job_layout { int size, digits, *host_of; } * layouts;
+static struct job_layout {
+    int digits;
+    struct rank_map map;
+} * layouts;
 static int layout_count;
 static time_t start_time;
 
@@ -30,7 +33,9 @@ static void expand_letter(struct bytes *text, char letter, struct stream_id stre
     static const struct job_layout unknown;
     const struct job_layout *layout =
         stream.job >= 0 && stream.job < layout_count ? &layouts[stream.job] : &unknown;
-    int host = stream.rank >= 0 && stream.rank < layout->size ? layout->host_of[stream.rank] : 0;
+    int host = stream.rank >= 0 && stream.rank < layout->map.size
+                   ? rank_map_host(&layout->map, stream.rank)
+                   : 0;
     if (letter == 'r' || letter == 'R')
         buffer_print(text, "%0*d", letter == 'R' ? layout->digits : 1, stream.rank);
     else if (letter == 'g' || letter == 'j')
@@ -148,10 +153,10 @@ char *output_begin_job(const struct job *job) {
         layouts = grow(layouts, layout_count, sizeof *layouts);
         layouts[layout_count] = (struct job_layout){0};
     }
-    int *host_of = allocate(job->size, sizeof *host_of);
-    memcpy(host_of, job->host_of, job->size * sizeof *host_of);
-    layouts[job->number] =
-        (struct job_layout){job->size, snprintf(NULL, 0, "%d", job->size), host_of};
+    struct job_layout *layout = &layouts[job->number];
+    layout->digits = snprintf(NULL, 0, "%d", job->size);
+    if (!rank_map_load(&layout->map, job->size, job->map.blocks, rank_map_bytes(&job->map)))
+        allocated(NULL);
 
     char *error = NULL;
     for (int fd = STDOUT_FILENO; fd <= (job->merges_errors ? STDOUT_FILENO : STDERR_FILENO); fd++)

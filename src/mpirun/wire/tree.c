@@ -1,5 +1,6 @@
 #include "mpirun/wire/tree.h"
 
+#include "base/map.h"
 #include "base/report.h"
 #include "config/parameters.h"
 #include "mpirun/placement/topology.h"
@@ -32,8 +33,7 @@ static int no_input_fd = -1; /* standard output, which the link closes when its 
 static struct liveness parent_liveness;
 static bool is_congested_above, parent_is_suspended;
 
-static struct child **routes; /* by host */
-static int route_count;
+static struct map routes; /* for each host below, the child that leads to it */
 static struct alarm heartbeat;
 
 static void enqueue(struct bytes *queue, const struct control_message *message,
@@ -73,11 +73,23 @@ static void send_to_children(const struct control_message *message, const void *
 
 void send_down(struct control_message message, const void *payload, size_t size) {
     message.size = (uint32_t)size;
+    struct child *child = map_get(&routes, (uint64_t)message.host);
     if (message.host == ALL_HOSTS) send_to_children(&message, payload);
     if (message.host == ALL_HOSTS || message.host == this_host)
         enqueue(&queue_down, &message, payload);
-    else if (message.host >= 0 && message.host < route_count && routes[message.host])
-        link_send(&routes[message.host]->link, &message, payload);
+    else if (child)
+        link_send(&child->link, &message, payload);
+}
+
+void send_toward(int host, struct control_message message, const void *payload, size_t size) {
+    struct child *child = map_get(&routes, (uint64_t)host);
+    message.size = (uint32_t)size;
+    message.host = this_host;
+    link_send(child ? &child->link : &parent, &message, payload);
+}
+
+static bool is_for_next_agent(const struct control_message *message) {
+    return message->type == TREE_LOOKUP_ADDRESS || message->type == TREE_ADDRESS;
 }
 
 /* The handlers may queue more, so they work on a queue that has been set aside. */
@@ -115,7 +127,7 @@ void tree_turn(void) {
 static void on_child_message(struct control_link *link, const struct control_message *message,
                              struct reader payload) {
     (void)link;
-    if (message->type == TREE_LOOKUP_ADDRESS)
+    if (is_for_next_agent(message))
         enqueue(&queue_down, message, payload.data);
     else if (message->type != TREE_HEARTBEAT)
         tree_pass_up(message, payload.data);
@@ -144,11 +156,8 @@ static void on_heartbeat(struct alarm *alarm) {
 
 static void add_child(const int *numbers, char *const *names, int count) {
     struct child *child = child_start(numbers, names, count, on_child_message);
-    for (int i = 0; i < count; i++) {
-        routes = resize(routes, max64(route_count, numbers[i] + 1), sizeof *routes);
-        while (route_count <= numbers[i]) routes[route_count++] = NULL;
-        routes[numbers[i]] = child;
-    }
+    for (int i = 0; i < count; i++)
+        if (!map_put(&routes, (uint64_t)numbers[i], child)) allocated(NULL);
 }
 
 void tree_grow(const int *numbers, char *const *names, int count) {
@@ -190,6 +199,8 @@ static void on_parent_message(struct control_link *link, const struct control_me
         take_setup(payload);
     else if (message->type == TREE_PAUSE)
         is_congested_above = message->value;
+    else if (is_for_next_agent(message))
+        enqueue(&queue_down, message, payload.data);
     else if (message->type != TREE_HEARTBEAT)
         send_down(*message, payload.data, payload.size);
 }

@@ -79,6 +79,8 @@ void tree_init_agent(message_handler *to_agent, void (*orphaned)(void));
 void send_up(struct control_message message, const void *payload, size_t size);
 void send_down(struct control_message message, const void *payload, size_t size);
 PRINTF_LIKE(2) void send_text_up(struct control_message message, const char *format, ...);
+/* To the agent that is next on the way to `host`. It is for the two messages about addresses. */
+void send_toward(int host, struct control_message message, const void *payload, size_t size);
 /* Relays a message that is complete already. */
 void tree_pass_up(const struct control_message *message, const void *payload);
 

@@ -5,7 +5,9 @@
 #include "hooks.h"
 
 static int join(void) {
-    TRY(boot_set_size(model_rank(), model_size()));
+    boot.rank = model_rank();
+    boot.size = model_size();
+    if (!rank_map_add(&boot.map, 0, boot.size)) return error_no_memory("the list of ranks");
     boot.job = 1;
     boot.universe_size = boot.host_cpus = model_size();
     boot.segment_fd = model_segment();

@@ -34,7 +34,7 @@ void records_expect(const struct job *job) {
     for (int app = 0, rank = 0; app < job->app_count; app++) {
         const char *program = text_copy(basename(job->apps[app].arguments.items[0]));
         for (int end = rank + job->apps[app].count; rank < end; rank++) {
-            int host = job->host_of[rank];
+            int host = rank_map_host(&job->map, rank);
             records_add(job->number, rank, host, hosts[host].name, program);
         }
     }
