@@ -85,10 +85,12 @@ static bool extend_lattice(struct series *series, int value) {
     int count, layer = 1;
     const struct lattice_dimension *inner = dimensions_of(series, &count);
     for (int d = 0; d < count; d++) layer *= inner[d].extent;
-    if (series->count % layer != 0) return false;
+    int stride;
+    if (series->count % layer != 0 || __builtin_sub_overflow(value, series->first, &stride))
+        return false;
     struct lattice_dimension outermost = {series->count / layer, series->stride};
     if (outermost.extent > 1) add_words(series, &outermost, sizeof outermost);
-    series->stride = value - series->first;
+    series->stride = stride;
     return true;
 }
 
@@ -98,7 +100,7 @@ static bool extend_runs(struct series *series, int value) {
     struct series_run *runs = runs_of(series, &count);
     if (count > 0) {
         struct series_run *last = &runs[count - 1];
-        if (series->count == last->start + 1) last->stride = value - last->first;
+        if (series->count == last->start + 1) last->stride = (int)((int64_t)value - last->first);
         if (run_at(last, series->count) == value) return true;
     }
     if (series->word_count > max64(series->count, LONGEST_SHORT_LIST)) return false;
@@ -249,4 +251,56 @@ int series_find(struct series *series, int value) {
     /* With no memory for the index, a slow answer is better than none. */
     series_prepare_search(series);
     return series_scan(series, value);
+}
+
+/* The words follow it. */
+struct series_header {
+    int32_t count, first, stride, form, word_count;
+};
+
+size_t series_pack(const struct series *series, void *out) {
+    struct series_header header = {series->count, series->first, series->stride,
+                                   (int32_t)series->form, series->word_count};
+    size_t words_size = series->word_count * sizeof(int);
+    if (out) out = mempcpy(out, &header, sizeof header);
+    if (out && words_size) memcpy(out, series->words, words_size);
+    return sizeof header + words_size;
+}
+
+static bool is_sound(const struct series *series) {
+    int count;
+    if (series->form == SERIES_TABLE) return series->word_count == series->count;
+    if (series->form == SERIES_RUNS) {
+        const struct series_run *runs = runs_of(series, &count);
+        for (int r = 0; r < count; r++)
+            if (r ? runs[r].start <= runs[r - 1].start || runs[r].start >= series->count
+                  : runs[r].start != 0)
+                return false;
+        return count > 0;
+    }
+    const struct lattice_dimension *inner = dimensions_of(series, &count);
+    for (int d = 0, layers = series->count; d < count; layers /= inner[d++].extent)
+        if (inner[d].extent < 2 || inner[d].extent > layers) return false;
+    return series->form == SERIES_LATTICE;
+}
+
+size_t series_unpack(struct series *series, const void *in, size_t size) {
+    struct series_header header;
+    *series = (struct series){0};
+    if (size < sizeof header) return 0;
+    memcpy(&header, in, sizeof header);
+    size_t words_size = (uint32_t)header.word_count * sizeof(int);
+    if (header.count < 0 || words_size > size - sizeof header) return 0;
+    *series = (struct series){header.count, header.first, header.stride,
+                              (enum series_form)header.form, .is_unordered = true};
+    if (words_size) {
+        series->words = malloc(words_size);
+        series->has_failed = !series->words;
+        if (!series->words) return 0;
+        memcpy(series->words, (const char *)in + sizeof header, words_size);
+        series->capacity = series->word_count = header.word_count;
+    }
+    if (is_sound(series)) return sizeof header + words_size;
+    series_free(series);
+    return 0;
 }

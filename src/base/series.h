@@ -1,5 +1,5 @@
-/* A list of ints, none negative, that takes little memory where it is regular, as lists of ranks
- * mostly are. It has the first of three forms that fits:
+/* A list of ints that takes little memory where it is regular, as lists of ranks mostly are. It has
+ * the first of three forms that fits:
  *
  *   lattice   0 1 2  10 11 12  20 21    Nested strides, as in a range of ranks or a plane of a
  * grid. runs      0 1 2 3 4  6 7 8          Pieces that have one stride each. table     5 0 7 1
@@ -37,7 +37,8 @@ void series_free(struct series *series);
 __attribute__((pure)) int series_compute(const struct series *series, int index);
 
 static inline int series_at(const struct series *series, int index) {
-    if (likely(!series->words)) return series->first + index * series->stride;
+    /* Unsigned, because the product alone may be no int. */
+    if (likely(!series->words)) return (int)(series->first + (unsigned)index * series->stride);
     if (likely(series->form == SERIES_TABLE)) return series->words[index];
     return series_compute(series, index);
 }
@@ -49,3 +50,9 @@ int series_scan(const struct series *series, int value);
 /* The first search of an irregular series writes to it. After this call none does, so threads may
  * search together. False if memory ran out. */
 bool series_prepare_search(struct series *series);
+
+/* For a message. Writes the series to `out` unless that is NULL, and returns its bytes. */
+size_t series_pack(const struct series *series, void *out);
+/* Returns the bytes that it has read, or 0 if they make no series. A lack of memory shows in
+ * `has_failed`. */
+size_t series_unpack(struct series *series, const void *in, size_t size);

@@ -18,6 +18,12 @@ int comm_give(struct comm *comm, int error, struct comm **made);
 int comm_agree_on_context(struct comm *comm, uint64_t *context);
 /* Collective. Members with the same color join, and with `by_host` only those of one host. */
 int comm_partition(struct comm *comm, int color, int key, bool by_host, struct comm **made);
+/* The same on an intracommunicator of any size, for which only its rank 0 needs more memory than
+ * its new group takes. Members with MPI_UNDEFINED get `group_empty`. */
+int split_by_tree(struct team *team, int color, int key, bool by_host, struct group **made,
+                  uint64_t *context);
+/* A group of the members of `old` that have these ranks, which may come from another process. */
+int comm_select_members(const struct group *old, const struct series *ranks, struct group **made);
 
 int comm_require_intra(const struct comm *comm);
 int comm_require_inter(const struct comm *comm);

@@ -65,19 +65,21 @@ static int attach_grid(struct comm *comm, int dimensions, const int *extents, co
 }
 
 int cart_create(struct comm *comm, int dimensions, const int *extents, const int *periodic,
-                struct comm **made) {
+                bool reorder, struct comm **made) {
     int size;
     TRY(check_grid(comm, dimensions, extents, &size));
-    TRY(topology_build_comm(comm, size, made));
+    struct reorder_plan plan = {.dimensions = dimensions, .extents = extents, .periodic = periodic};
+    TRY(topology_build_comm(comm, size, reorder ? &plan : NULL, made));
     if (!*made) return MPI_SUCCESS;
     return comm_give(*made, attach_grid(*made, dimensions, extents, periodic, NULL), made);
 }
 
-int cart_map(const struct comm *comm, int dimensions, const int *extents, int *rank) {
+int cart_map(const struct comm *comm, int dimensions, const int *extents, const int *periodic,
+             int *rank) {
     int size;
     TRY(check_grid(comm, dimensions, extents, &size));
-    *rank = comm->messages.rank < size ? comm->messages.rank : MPI_UNDEFINED;
-    return MPI_SUCCESS;
+    struct reorder_plan plan = {.dimensions = dimensions, .extents = extents, .periodic = periodic};
+    return topology_map(comm, size, &plan, rank);
 }
 
 static int check_array(const struct topology *grid, const int *array, const char *name) {
@@ -85,16 +87,35 @@ static int check_array(const struct topology *grid, const int *array, const char
     return error_raise(MPI_ERR_ARG, "%s is NULL", name);
 }
 
+/* The ranks that differ from `rank` only in the dimensions that remain, in rising order. */
+static void list_subgrid(const struct topology *grid, int rank, const int *remain,
+                         struct series *ranks) {
+    for (int i = 0; i < grid->cart.dimensions; i++)
+        if (remain[i]) rank -= coordinate_of(grid, rank, i) * stride_of(grid, i);
+    for (int i = 0; i >= 0;) {
+        series_append(ranks, rank);
+        i = grid->cart.dimensions - 1;
+        for (int stride = 1; i >= 0; stride *= grid->cart.extents[i--]) {
+            if (!remain[i]) continue;
+            int last = grid->cart.extents[i] - 1;
+            bool carries = rank / stride % (last + 1) == last;
+            rank += carries ? -last * stride : stride;
+            if (!carries) break;
+        }
+    }
+}
+
 int cart_sub(struct comm *comm, const int *remain, struct comm **made) {
     TRY(topology_require(comm, MPI_CART));
     const struct topology *grid = comm->topology;
     TRY(check_array(grid, remain, "remain_dims"));
-    int color = 0;
-    for (int i = 0; i < grid->cart.dimensions; i++)
-        if (!remain[i])
-            color = color * grid->cart.extents[i] + coordinate_of(grid, comm->messages.rank, i);
-    TRY(comm_partition(comm, color, 0, false, made));
-    int error =
+    struct series ranks = {0};
+    list_subgrid(grid, comm->messages.rank, remain, &ranks);
+    if (!series_finish(&ranks)) return error_no_memory("a topology");
+    int error = topology_build_selection(comm, &ranks, made);
+    series_free(&ranks);
+    if (error) return error;
+    error =
         attach_grid(*made, grid->cart.dimensions, grid->cart.extents, grid->cart.periodic, remain);
     return comm_give(*made, error, made);
 }

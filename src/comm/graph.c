@@ -41,9 +41,10 @@ static int attach_graph(struct comm *comm, int node_count, const int *index, con
 }
 
 int graph_create(struct comm *comm, int node_count, const int *index, const int *edges,
-                 struct comm **made) {
+                 bool reorder, struct comm **made) {
     TRY(check_graph(comm, node_count, index, edges));
-    TRY(topology_build_comm(comm, node_count, made));
+    struct reorder_plan plan = {.index = index, .neighbors = edges};
+    TRY(topology_build_comm(comm, node_count, reorder ? &plan : NULL, made));
     if (!*made) return MPI_SUCCESS;
     return comm_give(*made, attach_graph(*made, node_count, index, edges), made);
 }
@@ -51,8 +52,8 @@ int graph_create(struct comm *comm, int node_count, const int *index, const int 
 int graph_map(const struct comm *comm, int node_count, const int *index, const int *edges,
               int *rank) {
     TRY(check_graph(comm, node_count, index, edges));
-    *rank = comm->messages.rank < node_count ? comm->messages.rank : MPI_UNDEFINED;
-    return MPI_SUCCESS;
+    struct reorder_plan plan = {.index = index, .neighbors = edges};
+    return topology_map(comm, node_count, &plan, rank);
 }
 
 int graph_dimensions(const struct comm *comm, int *node_count, int *edge_count) {

@@ -126,14 +126,13 @@ static int receive_jobs(struct team *team, int leader, uint64_t size, struct byt
 }
 
 int group_description_share(struct team *team, int leader, struct group_description *description) {
-    uint64_t sizes[2] = {description->members.size, description->jobs.size};
-    TRY(coll_bcast(team, buffer_of_bytes(sizes, sizeof sizes), leader));
-    if (team->rank != leader) TRY(byte_string_allocate(&description->members, sizes[0]));
-    TRY(coll_bcast(team, buffer_of_bytes(description->members.bytes, (int64_t)sizes[0]), leader));
+    uint64_t size = description->jobs.size;
+    TRY(coll_bcast(team, buffer_of_bytes(&size, sizeof size), leader));
+    TRY(byte_string_share(team, leader, &description->members));
     struct byte_string sealed = {0};
     int error = team->rank == leader
                     ? send_jobs(team, &description->jobs, &sealed)
-                    : receive_jobs(team, leader, sizes[1], &description->jobs, &sealed);
+                    : receive_jobs(team, leader, size, &description->jobs, &sealed);
     free(sealed.bytes);
     return error;
 }

@@ -68,35 +68,31 @@ static int agree_on_terms(struct handshake *handshake) {
     return is_sound ? MPI_SUCCESS : error_malformed();
 }
 
-static int swap_ranks(struct handshake *handshake, int *ranks) {
-    const struct group *group = handshake->team->group;
-    int *own = malloc(group->size * sizeof *own);
-    if (!own) return error_no_memory("an intercommunicator");
-    for (int rank = 0; rank < group->size; rank++) own[rank] = group_peer(group, rank);
-    int error = swap_exactly(handshake->link, own, group->size * sizeof *own, ranks,
-                             handshake->terms.size * sizeof *ranks);
-    free(own);
-    for (int i = 0; !error && i < handshake->terms.size; i++)
-        if (ranks[i] < 0 || ranks[i] >= boot.size) error = error_malformed();
+static int swap_ranks(struct handshake *handshake, struct byte_string *other) {
+    struct byte_string own = {0};
+    int error = byte_string_put_series(&own, &handshake->team->group->peers);
+    if (!error) error = handshake->link->swap(handshake->link, own.bytes, own.size, other);
+    free(own.bytes);
     return error;
 }
 
 static int finish_within_job(struct handshake *handshake) {
     struct team *team = handshake->team;
-    int size = (int)handshake->terms.size;
+    struct byte_string packed = {0};
+    struct series peers = {0};
     /* A leader goes on once its whole group has entered, so no rank returns before that. */
     TRY(coll_barrier(team));
-    int *ranks = malloc(size * sizeof *ranks);
-    if (!ranks) return error_no_memory("an intercommunicator");
-    int error = handshake->link ? swap_ranks(handshake, ranks) : MPI_SUCCESS;
+    int error = handshake->link ? swap_ranks(handshake, &packed) : MPI_SUCCESS;
     error = team_share_error(team, handshake->leader, error);
-    if (!error)
-        error = coll_bcast(team, buffer_of_bytes(ranks, size * (int64_t)sizeof *ranks),
-                           handshake->leader);
-    struct series peers = {0};
-    for (int i = 0; !error && i < size; i++) series_append(&peers, ranks[i]);
-    free(ranks);
-    return error ? error : group_make(&peers, team->group->session, &handshake->remote);
+    if (!error) error = byte_string_share(team, handshake->leader, &packed);
+    if (!error) error = byte_string_take_series(&packed, &(size_t){0}, &peers);
+    if (!error && peers.count != handshake->terms.size) error = error_malformed();
+    struct group job = {
+        .size = boot.size, .peers = series_range(0, 1, boot.size), .session = team->group->session};
+    if (!error) error = comm_select_members(&job, &peers, &handshake->remote);
+    series_free(&peers);
+    free(packed.bytes);
+    return error;
 }
 
 /* Collective on both groups. If any member of either has an error, all return one. */

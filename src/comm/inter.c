@@ -14,22 +14,10 @@ struct message_link {
     struct team team;
 };
 
-static int sendrecv(struct team *team, struct buffer out, struct buffer in) {
-    struct request *send;
-    TRY(p2p_isend(team, out, 0, 0, SEND_STANDARD, &send));
-    int error = p2p_recv(team, in, 0, 0, NULL);
-    int send_error = request_wait(&send, NULL);
-    return error ? error : send_error;
-}
-
 static int leaders_swap(struct leader_link *link, const void *out, size_t size,
                         struct byte_string *in) {
     struct team *team = &container_of(link, struct message_link, leaders)->team;
-    uint64_t own = size, other = 0;
-    TRY(sendrecv(team, buffer_of_bytes(&own, sizeof own), buffer_of_bytes(&other, sizeof other)));
-    TRY(byte_string_allocate(in, other));
-    return sendrecv(team, buffer_of_bytes(out, (int64_t)size),
-                    buffer_of_bytes(in->bytes, (int64_t)other));
+    return byte_string_exchange(team, &(struct byte_string){(uint8_t *)out, size}, 0, in, 0);
 }
 
 static int message_link_open(struct message_link *link, const struct group *holder, int rank,

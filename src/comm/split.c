@@ -1,9 +1,12 @@
-/* Splitting a communicator. Every member gives its color, its key and a fresh context, and each new
- * communicator takes the context of its rank 0. */
+/* Splitting a communicator. Every member gives all others its color, its key and a fresh context,
+ * and each new communicator takes the context of its rank 0. That is the fastest way for a few
+ * hundred members; split_tree.c has the way for more. */
 #include "comm/build.h"
 
 #include "boot/peer.h"
 #include "coll/coll.h"
+#include "comm/byte_string.h"
+#include "config/parameters.h"
 
 #include <stdlib.h>
 
@@ -57,14 +60,32 @@ static int gather_group(struct team *team, struct split_entry own, bool by_host,
     return error;
 }
 
+int comm_select_members(const struct group *old, const struct series *ranks, struct group **made) {
+    struct series peers = {0};
+    for (int i = 0; i < ranks->count; i++) {
+        int rank = series_at(ranks, i);
+        if (rank < 0 || rank >= old->size || i >= old->size) {
+            series_free(&peers);
+            return error_malformed();
+        }
+        series_append(&peers, group_peer(old, rank));
+    }
+    return group_make(&peers, old->session, made);
+}
+
 int comm_partition(struct comm *comm, int color, int key, bool by_host, struct comm **made) {
-    struct split_entry own = {.color = color, .key = key, .context = context_mint()};
     bool is_inter = team_is_inter(&comm->collectives);
     struct group *group = NULL, *remote = NULL;
     uint64_t context = UINT64_MAX;
+    int error;
     *made = NULL;
-    TRY(gather_group(&comm->collectives, own, by_host, &remote, &context));
-    int error = is_inter ? gather_group(&comm->local, own, by_host, &group, &context) : MPI_SUCCESS;
+    if (!is_inter && comm->local.size > parameters.comm_split_allgather_max) {
+        error = split_by_tree(&comm->local, color, key, by_host, &remote, &context);
+    } else {
+        struct split_entry own = {.color = color, .key = key, .context = context_mint()};
+        error = gather_group(&comm->collectives, own, by_host, &remote, &context);
+        if (!error && is_inter) error = gather_group(&comm->local, own, by_host, &group, &context);
+    }
     if (!error && remote->size > 0)
         error =
             comm_build(is_inter ? group : remote, remote, context, comm->scope.errhandler, made);

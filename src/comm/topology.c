@@ -2,6 +2,7 @@
 #include "comm/topology.h"
 
 #include "comm/build.h"
+#include "comm/byte_string.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -46,13 +47,53 @@ int topology_test(const struct comm *comm, int *kind) {
     return MPI_SUCCESS;
 }
 
-int topology_build_comm(struct comm *comm, int size, struct comm **made) {
-    struct group *group = comm->messages.group;
-    if (size < group->size)
-        return comm_partition(comm, group->rank < size ? 0 : MPI_UNDEFINED, 0, false, made);
+static int share_order(struct comm *comm, int size, const struct reorder_plan *plan,
+                       struct series *order) {
+    struct team *team = &comm->collectives;
+    struct byte_string packed = {0};
+    int error = team->rank == 0 ? reorder_find(team->group, size, plan, order) : MPI_SUCCESS;
+    if (!error && team->rank == 0) error = byte_string_put_series(&packed, order);
+    series_free(order);
+    error = team_share_error(team, 0, error);
+    if (!error) error = byte_string_share(team, 0, &packed);
+    if (!error) error = byte_string_take_series(&packed, &(size_t){0}, order);
+    free(packed.bytes);
+    return error;
+}
+
+int topology_build_selection(struct comm *comm, const struct series *ranks, struct comm **made) {
+    struct group *old = comm->messages.group, *group = NULL;
     uint64_t context;
+    *made = NULL;
     TRY(comm_agree_on_context(comm, &context));
-    return comm_build(group, group, context, comm->scope.errhandler, made);
+    bool is_all = ranks->count == old->size && !ranks->words && ranks->stride == 1;
+    if (is_all) return comm_build(old, old, context, comm->scope.errhandler, made);
+    TRY(comm_select_members(old, ranks, &group));
+    int error = group->rank == MPI_UNDEFINED
+                    ? MPI_SUCCESS
+                    : comm_build(group, group, context, comm->scope.errhandler, made);
+    group_release(group);
+    return error;
+}
+
+int topology_build_comm(struct comm *comm, int size, const struct reorder_plan *plan,
+                        struct comm **made) {
+    struct series order = series_range(0, 1, size);
+    bool is_reordered = plan && reorder_may_help(comm->messages.group, size);
+    int error = is_reordered ? share_order(comm, size, plan, &order) : MPI_SUCCESS;
+    if (!error) error = topology_build_selection(comm, &order, made);
+    series_free(&order);
+    return error;
+}
+
+int topology_map(const struct comm *comm, int size, const struct reorder_plan *plan, int *rank) {
+    struct series order = series_range(0, 1, size);
+    if (reorder_may_help(comm->messages.group, size))
+        TRY(reorder_find(comm->messages.group, size, plan, &order));
+    *rank = series_scan(&order, comm->messages.rank);
+    if (*rank < 0) *rank = MPI_UNDEFINED;
+    series_free(&order);
+    return MPI_SUCCESS;
 }
 
 int ints_give(int *to, int capacity, const int *from, int count) {
