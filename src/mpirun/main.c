@@ -1,10 +1,11 @@
-/* mpirun, also known as mpiexec. With --agent it is the agent of another mpirun (see tree.h), and
- * with --serve it spawns for a process that has no mpirun (see boot/spawn.h). */
+/* mpirun, also known as mpiexec. With --agent or --step-agent it is the agent of another mpirun
+ * (see tree.h), and with --serve it spawns for a process that has no mpirun (see boot/spawn.h). */
 #include "mpirun/agent/agent.h"
 #include "mpirun/cli/options.h"
 #include "mpirun/head/head.h"
 #include "mpirun/report/profile/profile.h"
 #include "mpirun/wire/callback.h"
+#include "mpirun/wire/step.h"
 #include "observe/gathered.h"
 
 #include <fcntl.h>
@@ -20,6 +21,10 @@ int main(int argc, char **argv) {
     fill_standard_streams();
     if ((argc == 2 || argc == 3) && strcmp(argv[1], "--agent") == 0) {
         if (argc == 3) callback_connect(argv[2]);
+        agent_main();
+    }
+    if (argc == 3 && strcmp(argv[1], STEP_AGENT_FLAG) == 0) {
+        step_await_parent(argv[2]);
         agent_main();
     }
     if (argc == 2 && strcmp(argv[1], "--serve") == 0) return head_run(options_for_serving());

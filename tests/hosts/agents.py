@@ -7,7 +7,7 @@ import socket
 import subprocess
 import time
 import unittest
-from resource import RLIMIT_NOFILE, setrlimit
+from resource import RLIMIT_MEMLOCK, RLIMIT_NOFILE, setrlimit
 
 from launching import (ACTOR, SIMULATED, SIMULATED_SSH, JobTest, await_true, processes_named,
                        read_process, state_of)
@@ -72,6 +72,20 @@ class Agents(JobTest):
             self.assertEqual(job.returncode, 0, job.stderr)
             sizes.append(up)
         self.assertLess(sizes[1], sizes[0] + 24 * 40)  # less than any address, for 24 more ranks
+
+    def test_the_gpus_and_folders_of_the_head_stay_there_unless_named(self):
+        lines = self.lines_of("-H", "localhost,a", "-x", "TMP", "sh", "-c",
+                              "echo $PMI_RANK $CUDA_VISIBLE_DEVICES $TMPDIR $TMP",
+                              env={"CUDA_VISIBLE_DEVICES": "3", "TMPDIR": "/tmp/.", "TMP": "/t"})
+        self.assertEqual(lines, ["0 3 /tmp/. /t", "1 /t"])
+
+    def test_soft_limits_rise_to_the_hard_ones(self):
+        def lower():
+            setrlimit(RLIMIT_NOFILE, (100, 900))
+            setrlimit(RLIMIT_MEMLOCK, (0, 32 << 10))
+        self.assertEqual(self.lines_of("-H", "localhost,a", "sh", "-c",
+                                       "echo $(ulimit -Sn) $(ulimit -Sl)", preexec_fn=lower),
+                         ["900 32"] * 2)
 
     def test_a_talkative_login_does_no_harm(self):
         flags = self.through('printf "Welcome!\\nno newline"; echo quota >&2; exec "$SSH" "$@"')

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import unittest
 
@@ -84,6 +85,54 @@ class Slurm(JobTest):
         self.assert_runs("salloc", *TWO_BY_TWO, jobs.MPIRUN)
         self.assert_runs("salloc", *TWO_BY_TWO, jobs.MPIRUN, "--mca", "routed_radix", 1)
 
+    def batch_output(self, script):
+        jobs.run("sbatch", *TWO_BY_TWO, "--output=out", "--wrap", script, cwd=self.folder)
+        await_true(lambda: not jobs.run("squeue", "-h").stdout, "the batch job")
+        return (self.folder / "out").read_text().splitlines()
+
+    def test_one_step_has_all_agents_and_the_head_keeps_its_gpus_and_folders(self):
+        """The second job needs the shapes of the hosts first, and the third needs no step."""
+        show = ("sh -c 'echo $0 $SLURMD_NODENAME ${SLURM_STEP_ID:-none} ${CUDA_VISIBLE_DEVICES:--} "
+                "${TMP:--} $SLURM_GPUS'")
+        lines = self.batch_output(f"""export CUDA_VISIBLE_DEVICES=3 TMP=/head SLURM_GPUS=8
+            '{jobs.MPIRUN}' -N 1 --mca routed_radix 1 {show} plain
+            '{jobs.MPIRUN}' --map-by ppr:1:socket -H n2,localhost -n 2 {show} shaped
+            '{jobs.MPIRUN}' -n 1 {show} local""")
+        self.assertEqual(sorted(lines), ["local n1 none 3 /head 8",
+                                         "plain n1 0 3 /head 8", "plain n2 0 - - 8",
+                                         "shaped n1 1 3 /head 8", "shaped n2 1 - - 8"])
+
+    def test_an_agent_that_cannot_start_is_quoted(self):
+        job = jobs.run("salloc", *TWO_BY_TWO, jobs.MPIRUN, "--prefix", "/no/such", "true")
+        self.assertRegex(job.stderr, "cannot start on host n1 and 1 more: srun(.|\n)*/no/such/bin")
+
+    def test_a_killed_agent_is_named(self):
+        job = jobs.run("salloc", *TWO_BY_TWO, jobs.MPIRUN, "-N", 1, "sh", "-c",
+                       "[ $SLURMD_NODENAME = n1 ] || kill -9 $PPID; exec sleep 99")
+        self.assertRegex(job.stderr, "lost host n.*its agent has gone")
+        self.assertIn("n2", job.stderr)
+        self.assertEqual(job.returncode, 1)
+
+    def test_only_plm_start_timeout_limits_a_slow_node(self):
+        """The node n2 runs a prolog that outlasts both limits."""
+        prolog = self.folder / "prolog"
+        prolog.write_text("#!/bin/sh\n[ $SLURMD_NODENAME = n1 ] || exec sleep 9\n")
+        prolog.chmod(0o755)
+        job = jobs.run("salloc", *TWO_BY_TWO, jobs.MPIRUN, "--mca", "plm_timeout", 1, "--mca",
+                       "plm_start_timeout", 2, "--mca", "plm_slurm_args", f"--task-prolog={prolog}",
+                       "true")
+        self.assertRegex(job.stderr, r"cannot start on host n.* 2 s \(plm_start_timeout\)")
+
+    def test_a_waiting_agent_takes_no_call_without_the_key(self):
+        agent = subprocess.Popen([jobs.MPIRUN, "--step-agent", "09" + "00" * 31], text=True,
+                                 stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        agent.stdout.readline()
+        port = int(agent.stdout.readline().split(",")[1])
+        with socket.create_connection(("127.0.0.1", port)) as call:
+            call.sendall(bytes(32))
+            self.assertEqual(call.recv(99), b"")
+        self.assertEqual((agent.communicate(), agent.returncode), (("", None), 0))
+
     def test_settings_for_the_streams_of_srun_do_not_reach_agents(self):
         self.assert_runs("salloc", *TWO_BY_TWO, "env", "SLURM_LABELIO=1", "SLURM_STDINMODE=none",
                          "SLURM_STDOUTMODE=none", "SLURM_UNBUFFEREDIO=1", jobs.MPIRUN)
@@ -96,10 +145,8 @@ class Slurm(JobTest):
                 self.assertEqual(job.stdout.split(), ["6", "3"], job.stderr)
 
     def test_mpirun_in_a_batch_script(self):
-        script = f"'{jobs.MPIRUN}' '{ACTOR}' sum"
-        jobs.run("sbatch", *TWO_BY_TWO, "--output=out", "--wrap", script, cwd=self.folder)
-        await_true(lambda: not jobs.run("squeue", "-h").stdout, "the batch job")
-        self.assertEqual((self.folder / "out").read_text(), "4 ranks on 2 hosts\n")
+        self.assertEqual(self.batch_output(f"'{jobs.MPIRUN}' '{ACTOR}' sum"),
+                         ["4 ranks on 2 hosts"])
 
     def start_in_allocation(self):
         """salloc passes on mpirun's streams and status."""

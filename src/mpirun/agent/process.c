@@ -175,6 +175,10 @@ static bool prepare_rank(const struct command *command, const int lifeline[2]) {
     if (command->cpus) sched_setaffinity(0, sizeof *command->cpus, command->cpus);
     for (size_t i = 0; i < LENGTH_OF(command->inherited); i++)
         if (command->inherited[i] >= 0) fcntl(command->inherited[i], F_SETFD, 0);
+    /* RDMA locks memory, and batch systems copy a login node's low soft limit to all hosts. */
+    struct rlimit locked;
+    if (getrlimit(RLIMIT_MEMLOCK, &locked) == 0)
+        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){locked.rlim_max, locked.rlim_max});
     return chdir(command->directory) == 0;
 }
 
@@ -198,7 +202,10 @@ static int run_child(void *argument) {
     for (int fd = 0; fd < 3 && is_ready; fd++) is_ready = dup2(command->streams[fd], fd) == fd;
     if (is_ready) {
         struct rlimit files = original_file_limit;
-        files.rlim_cur += min64(command->extra_files, (int64_t)(files.rlim_max - files.rlim_cur));
+        if (files.rlim_cur < (rlim_t)command->least_files)
+            files.rlim_cur = files.rlim_max < (rlim_t)command->least_files
+                                 ? files.rlim_max
+                                 : (rlim_t)command->least_files;
         setrlimit(RLIMIT_NOFILE, &files);
         sigprocmask(SIG_SETMASK, &original_mask, NULL);
         execvpe(command->path, command->arguments, command->environment);

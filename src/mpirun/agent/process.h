@@ -30,7 +30,7 @@ struct command {
     bool wants_lifeline;
     const char *directory;
     int inherited[2];      /* descriptors that stay open in it, or -1 */
-    int extra_files;       /* how far to raise its soft limit on descriptors */
+    int least_files;       /* its soft limit on descriptors, if the hard limit allows */
     const cpu_set_t *cpus; /* or NULL */
 };
 

@@ -23,7 +23,8 @@ enum {
     CHUNK_SIZE = 64 << 10,
     DRAIN_LIMIT = 1 << 20, /* more than a pipe holds: a child of the rank may still be writing */
     OVERDUE_MS = 1000,
-    FEW_PEERS = 128, /* whose sockets fit well within the usual soft limit */
+    /* Not the hard limit, which may be a billion: some programs close every possible descriptor. */
+    AMPLE_FILES = 1 << 16,
 };
 
 static struct control_message message_from(const struct rank *rank, int type, int value) {
@@ -200,7 +201,7 @@ int rank_start(struct rank *rank, const char *program, bool offers_pmi) {
         .wants_lifeline = share->has_lifelines,
         .inherited = {listener_open(), -1},
         /* Over TCP a rank needs a socket for each peer, and two while both are connecting. */
-        .extra_files = share->job->size - share->count > FEW_PEERS ? 2 * share->job->size : 0,
+        .least_files = AMPLE_FILES + 2 * share->job->size,
         .cpus = share->binding.cpus ? &share->binding.cpus[rank - share->ranks] : NULL,
     };
     rank->process.group_ended = on_group_ended;

@@ -4,6 +4,7 @@
 #include "mpirun/placement/map.h"
 #include "mpirun/report/output.h"
 #include "mpirun/report/profile/profile.h"
+#include "mpirun/schedulers/remote.h"
 #include "mpirun/wire/tree.h"
 
 #include <signal.h>
@@ -83,14 +84,25 @@ static bool has_agents(struct job_run *run, const bool *is_wanted) {
     return is_ready;
 }
 
-static bool has_shapes(struct job_run *run) {
+/* Marks the other hosts whose hardware the mapping needs, or with `all` every host that it may use.
+ * False if there is none. */
+static bool mark_hosts(const struct job_run *run, bool all, bool *is_wanted) {
     const struct job *job = run->job;
-    bool *is_wanted = allocate(host_count, sizeof *is_wanted);
+    bool has_any = false;
     for (int i = 0; i < job->app_count; i++) {
         const struct host_pool *pool = &run->pools[i];
         for (const struct offer *offer = pool->offers; offer < pool->offers + pool->count; offer++)
-            is_wanted[offer->host] |= map_needs_shape(job, &job->apps[i], pool, offer);
+            if (all ||
+                (offer->host != own_host && map_needs_shape(job, &job->apps[i], pool, offer)))
+                has_any = is_wanted[offer->host] = true;
     }
+    return has_any;
+}
+
+static bool has_shapes(struct job_run *run) {
+    bool *is_wanted = allocate(host_count, sizeof *is_wanted);
+    /* Hosts that were started after the mapping would be in another step. */
+    if (mark_hosts(run, false, is_wanted) && remote_starts_step()) mark_hosts(run, true, is_wanted);
     bool is_ready = has_agents(run, is_wanted);
     free(is_wanted);
     return is_ready;

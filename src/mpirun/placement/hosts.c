@@ -11,7 +11,7 @@
 #include <strings.h>
 
 struct host *hosts;
-int host_count;
+int host_count, own_host;
 
 /* The other hosts' numbers, by the hash of the name in lower case, or the next free key. */
 static struct map numbers;
@@ -24,12 +24,14 @@ static int host_add(const char *name, enum host_state state) {
 
 void hosts_init(void) {
     map_clear(&numbers);
+    own_host = 0;
     host_add(this_host_name, HOST_IS_READY);
 }
 
 /* Reading the topology takes time, so the head reads its own only if the mapping asks. */
 const struct shape *host_shape(int host) {
-    if (host == 0 && hosts[0].shape.count[LEVEL_CORE] == 0) hosts[0].shape = topology_shape();
+    if (host == own_host && hosts[host].shape.count[LEVEL_CORE] == 0)
+        hosts[host].shape = topology_shape();
     return &hosts[host].shape;
 }
 
@@ -56,12 +58,31 @@ static bool is_this_host(const char *name) {
            is_short_for(this_host_name, name) || (slurm_name && strcmp(name, slurm_name) == 0);
 }
 
-static int host_find_or_add(const char *name) {
+void hosts_share_launcher(const char *name) {
+    static bool is_decided;
+    if (is_decided || !is_this_host(name)) return;
+    is_decided = true;
+    own_host = host_add(name, HOST_IS_IDLE);
+}
+
+/* The key that has the name, or else the free one that it would get. */
+static uint64_t key_of(const char *name) {
     uint64_t key = 0;
     for (const char *c = name; *c; c++) key = hash_mix(key + tolower((unsigned char)*c));
     for (intptr_t known; (known = (intptr_t)map_get(&numbers, key)); key++)
-        if (strcasecmp(hosts[known].name, name) == 0) return (int)known;
-    if (is_this_host(name)) return 0;
+        if (strcasecmp(hosts[known].name, name) == 0) break;
+    return key;
+}
+
+int host_find(const char *name) {
+    intptr_t known = (intptr_t)map_get(&numbers, key_of(name));
+    return known ? (int)known : is_this_host(name) ? own_host : -1;
+}
+
+static int host_find_or_add(const char *name) {
+    int known = host_find(name);
+    if (known >= 0) return known;
+    uint64_t key = key_of(name);
     intptr_t host = host_add(name, HOST_IS_IDLE);
     if (!map_put(&numbers, key, (void *)host)) die("out of memory; give the job more");
     return (int)host;
@@ -75,6 +96,8 @@ static bool is_host_name(const char *name) {
 }
 
 struct offer *pool_find(const struct host_pool *pool, int host) {
+    int hint = hosts[host].offer;
+    if (hint < pool->count && pool->offers[hint].host == host) return &pool->offers[hint];
     for (int i = pool->count - 1; i >= 0; i--)
         if (pool->offers[i].host == host) return &pool->offers[i];
     return NULL;
@@ -156,7 +179,7 @@ static void drop_excluded(struct host_pool *pool) {
 }
 
 void pool_drop_own_host(struct host_pool *pool) {
-    struct offer *own = pool_find(pool, 0);
+    struct offer *own = pool_find(pool, own_host);
     if (own) own->is_excluded = true;
     drop_excluded(pool);
 }
@@ -193,6 +216,7 @@ static char *pool_narrow(struct host_pool *pool, char *(*read)(struct host_pool 
     char *error = read(pool, text);
     pool->wider = NULL;
     bool only_excludes = true;
+    for (int i = 0; i < wider.count; i++) hosts[wider.offers[i].host].offer = i;
     for (int i = 0; i < pool->count; i++) {
         struct offer *offer = &pool->offers[i];
         struct offer *known = pool_find(&wider, offer->host);

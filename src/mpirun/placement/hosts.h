@@ -27,7 +27,15 @@ struct host {
 extern struct host *hosts;
 extern int host_count;
 
+/* The host that stands for mpirun's own in lists of hosts: 0, or the one made by the call below. */
+extern int own_host;
+
 void hosts_init(void);
+/* If this names mpirun's own host, its ranks are to start through the same launcher as all others,
+ * under an agent that has a number of its own. Only the first such call counts. */
+void hosts_share_launcher(const char *name);
+/* The host with this name, or -1. */
+int host_find(const char *name);
 const struct shape *host_shape(int host);
 
 struct offer {

@@ -193,9 +193,9 @@ static int universe_size(const struct job *job, const struct host_pool *pool) {
     if (given && text_to_number(given, 1, RANK_LIMIT, &size)) return size;
     int64_t slots = 0;
     for (const struct offer *offer = pool->offers; offer < pool->offers + pool->count; offer++)
-        slots += offer->slots       ? offer->slots
-                 : offer->host == 0 ? cpus_allowed()
-                                    : hosts[offer->host].shape.count[LEVEL_CORE];
+        slots += offer->slots              ? offer->slots
+                 : offer->host == own_host ? cpus_allowed()
+                                           : hosts[offer->host].shape.count[LEVEL_CORE];
     return (int)min64(max64(slots, job->size), RANK_LIMIT);
 }
 
@@ -300,11 +300,21 @@ char *map_read_pools(struct job *job, struct host_pool *pools) {
     return error;
 }
 
+/* A job that needs no other host gains nothing from a launcher, and starts sooner without. */
+static void keep_job_at_head(struct job *job) {
+    int size = job->size;
+    count_ranks(job, own_host, -size);
+    count_ranks(job, 0, size);
+    job->map.blocks->first_host = own_host = 0;
+}
+
 char *map_job(struct job *job, const struct host_pool *pools) {
     job->known_hosts = host_count;
     job->ranks_on = allocate(host_count, sizeof *job->ranks_on);
     char *error = (job->is_sequential ? map_by_sequence : map_by_slots)(job, pools);
     job->universe_size = universe_size(job, pools);
+    if (job->host_count == 1 && job->ranks_on[own_host] && hosts[own_host].state == HOST_IS_IDLE)
+        keep_job_at_head(job);
     return error;
 }
 

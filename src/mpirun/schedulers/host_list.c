@@ -1,6 +1,7 @@
 /* Compressed lists of hosts. */
 #include "mpirun/schedulers/scheduler.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -53,4 +54,32 @@ bool host_list_expand(struct strings *names, const char *list) {
         list += length + (list[length] == ',');
     }
     return is_good;
+}
+
+/* The length of a name without the number at its end. */
+static int stem_length(const char *name) {
+    int length = (int)strlen(name), digits = 0;
+    while (digits < length && digits < 9 && isdigit((unsigned char)name[length - digits - 1]))
+        digits++;
+    return length - digits;
+}
+
+static bool follows(const char *name, const char *before) {
+    int stem = stem_length(before);
+    return before[stem] && strlen(name) == strlen(before) && stem_length(name) == stem &&
+           strncmp(name, before, stem) == 0 &&
+           strtol(name + stem, NULL, 10) == strtol(before + stem, NULL, 10) + 1;
+}
+
+char *host_list_compress(const struct strings *names) {
+    struct bytes list = {0};
+    for (int first = 0, last = 0; first < names->count; first = ++last) {
+        const char *name = names->items[first];
+        while (last + 1 < names->count && follows(names->items[last + 1], names->items[last]))
+            last++;
+        int stem = last > first ? stem_length(name) : (int)strlen(name);
+        buffer_print(&list, "%s%.*s", first ? "," : "", stem, name);
+        if (last > first) buffer_print(&list, "[%s-%s]", name + stem, names->items[last] + stem);
+    }
+    return list.storage;
 }

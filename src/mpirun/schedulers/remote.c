@@ -12,6 +12,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#define GPU_VARIABLES                                                                              \
+    "CUDA_VISIBLE_DEVICES,NVIDIA_VISIBLE_DEVICES,ROCR_VISIBLE_DEVICES,HIP_VISIBLE_DEVICES,"        \
+    "GPU_DEVICE_ORDINAL,ZE_AFFINITY_MASK,SLURM_JOB_GPUS"
+
+static bool is_named_in(const char *variable, const char *names) {
+    return word_is_in((struct word){variable, (int)strcspn(variable, "=")}, names);
+}
+
 /* The batch system whose tool starts the agents, or NULL for the remote shell. */
 static const struct scheduler *chosen_scheduler(void) {
     const char *wish = parameters.plm;
@@ -22,7 +30,7 @@ static const struct scheduler *chosen_scheduler(void) {
     return is_open && !parameter_text("plm_rsh_agent") ? current : NULL;
 }
 
-static bool uses_srun(void) {
+bool remote_starts_step(void) {
     return chosen_scheduler() == &scheduler_slurm;
 }
 
@@ -30,7 +38,7 @@ bool remote_allows_tree(void) {
     if (parameters.plm_rsh_no_tree_spawn) return false;
     const struct scheduler *scheduler = chosen_scheduler();
     if (!scheduler) return !strstr(parameters.plm_rsh_agent, "pbs_tmrsh");
-    char *tool = uses_srun() ? NULL : scheduler->find_tool();
+    char *tool = scheduler->find_tool ? scheduler->find_tool() : NULL;
     bool has_tool = tool;
     free(tool);
     return !has_tool;
@@ -39,9 +47,8 @@ bool remote_allows_tree(void) {
 /* False if there is no tool, or if the host is not in the allocation by that name. */
 static bool add_scheduler_tool(const struct scheduler *scheduler, const char *host,
                                struct strings *words) {
-    struct member named = {(char *)host, 0};
-    const struct member *member = uses_srun() ? &named : allocation_find(host);
-    char *tool = scheduler && member ? scheduler->find_tool() : NULL;
+    const struct member *member = allocation_find(host);
+    char *tool = scheduler && scheduler->find_tool && member ? scheduler->find_tool() : NULL;
     if (!tool) return false;
     strings_add(words, tool);
     free(tool);
@@ -100,9 +107,25 @@ static void add_srun_environment(struct strings *environment) {
     if (can_preload) strings_add(environment, guard);
     free(guard);
     for (char **variable = environ; *variable; variable++)
-        if (!slurm_variable_misleads_srun(*variable) &&
+        if (!remote_sends_variable(*variable) &&
             !(can_preload && text_starts_with(*variable, "LD_PRELOAD=")))
             strings_add(environment, *variable);
+}
+
+/* The other host's shell sees only this path. All else goes over the link. */
+static void add_agent(struct strings *words, bool runs_shell) {
+    const char *prefix = *parameters.plm_prefix ? parameters.plm_prefix : install_prefix();
+    char *agent = text_format("%s/bin/mpirun", prefix);
+    (runs_shell ? add_for_shell : strings_add)(words, agent);
+    free(agent);
+}
+
+struct remote_command remote_command_for_step(const struct strings *names) {
+    struct remote_command command = {.stop_signal = SIGPIPE};
+    slurm_add_step_command(&command.words, names);
+    add_agent(&command.words, false);
+    add_srun_environment(&command.environment);
+    return command;
 }
 
 struct remote_command remote_command_for(const char *login) {
@@ -110,11 +133,11 @@ struct remote_command remote_command_for(const char *login) {
     strings_add_words(&parts, login, " ");
     if (parts.count == 0) die_garbled();
     const char *host = parts.items[0], *port = parts.count > 2 ? parts.items[2] : NULL;
-    struct remote_command command = {.stop_signal = uses_srun() ? SIGPIPE : SIGKILL};
+    struct remote_command command = {.stop_signal = SIGKILL};
     struct strings *words = &command.words;
     const struct scheduler *scheduler = chosen_scheduler();
-    bool runs_shell;
-    if (add_scheduler_tool(scheduler, host, words)) {
+    bool runs_shell, uses_tool = add_scheduler_tool(scheduler, host, words);
+    if (uses_tool) {
         runs_shell = scheduler->runs_shell;
         command.advice = scheduler->advice;
     } else {
@@ -130,35 +153,31 @@ struct remote_command remote_command_for(const char *login) {
     }
     strings_free(&parts);
     command.lacks_streams = runs(words, "pbs_tmrsh") || runs(words, "pbsdsh");
-
-    /* The other host's shell sees only this path. All else goes over the link. */
-    const char *prefix = *parameters.plm_prefix ? parameters.plm_prefix : install_prefix();
-    char *agent = text_format("%s/bin/mpirun", prefix);
-    (runs_shell ? add_for_shell : strings_add)(words, agent);
-    free(agent);
+    add_agent(words, runs_shell);
     strings_add(words, "--agent");
-
-    if (uses_srun())
-        add_srun_environment(&command.environment);
-    else
-        for (char **variable = environ; *variable; variable++)
+    /* A batch system's tool may pass its environment on. */
+    for (char **variable = environ; *variable; variable++)
+        if (!uses_tool || !is_named_in(*variable, GPU_VARIABLES))
             strings_add(&command.environment, *variable);
     return command;
 }
 
 bool remote_sends_variable(const char *variable) {
     /* srun carries the rest of the environment itself, and sets each node's own values in it. */
-    if (uses_srun()) return slurm_variable_misleads_srun(variable);
+    if (remote_starts_step())
+        return slurm_variable_misleads_srun(variable) || remote_describes_head(variable);
     /* These describe one host or login. `-x NAME` sends one all the same. */
     return !text_starts_with(variable, "SSH_") && !text_starts_with(variable, "XDG_SESSION_") &&
-           !word_is_in((struct word){variable, (int)strcspn(variable, "=")},
-                       "HOST,HOSTNAME,DISPLAY,XAUTHORITY,KRB5CCNAME,XDG_RUNTIME_DIR,"
-                       "DBUS_SESSION_BUS_ADDRESS");
+           !is_named_in(variable, "HOST,HOSTNAME,DISPLAY,XAUTHORITY,KRB5CCNAME,XDG_RUNTIME_DIR,"
+                                  "DBUS_SESSION_BUS_ADDRESS");
 }
 
-bool remote_is_per_host(const char *name) {
-    return word_is_in(word_of(name),
-                      "TMPDIR,TMP,CUDA_VISIBLE_DEVICES,ROCR_VISIBLE_DEVICES,GPU_DEVICE_ORDINAL,"
-                      "ZE_AFFINITY_MASK,PBS_NODENUM,PBS_VNODENUM,PBS_TASKNUM,PBS_MOMPORT,FLUX_URI,"
-                      "SGE_BINDING,SGE_JOB_SPOOL_DIR,QUEUE,LSB_BIND_CPU_LIST,LSF_PM_TASKID");
+bool remote_describes_head(const char *variable) {
+    return is_named_in(variable, GPU_VARIABLES ",TMPDIR,TMP,TEMP,TEMPDIR");
+}
+
+bool remote_is_per_host(const char *variable) {
+    return is_named_in(variable,
+                       "PBS_NODENUM,PBS_VNODENUM,PBS_TASKNUM,PBS_MOMPORT,FLUX_URI,"
+                       "SGE_BINDING,SGE_JOB_SPOOL_DIR,QUEUE,LSB_BIND_CPU_LIST,LSF_PM_TASKID");
 }

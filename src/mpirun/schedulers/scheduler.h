@@ -16,7 +16,8 @@ struct scheduler {
     bool (*is_present)(void);
     /* Calls allocation_add() for each host. Returns NULL, or a malloc'ed reason why it cannot. */
     char *(*read)(struct host_pool *pool);
-    /* The tool's path, malloc'ed, or NULL if it is not installed or is turned off. */
+    /* The tool's path, malloc'ed, or NULL if it is not installed or is turned off. Slurm has none
+     * of the rest, since it starts all agents at once. */
     char *(*find_tool)(void);
     /* Adds to the tool's path the words that come before the command to run on that host. */
     void (*add_arguments)(struct strings *command, const struct member *host);
@@ -42,5 +43,9 @@ char *scheduler_find_program(const char *name, char *folder);
 
 /* Expands a list such as rack[1-2]n[01-03,07],login, as Slurm and Flux write it. */
 bool host_list_expand(struct strings *names, const char *list);
+/* The reverse, malloc'ed. */
+char *host_list_compress(const struct strings *names);
+/* Adds the words that start one task on each of these nodes. */
+void slurm_add_step_command(struct strings *command, const struct strings *names);
 /* Settings of srun that are meant for the user's own steps, and must not apply to an agent's. */
 bool slurm_variable_misleads_srun(const char *variable);

@@ -1,6 +1,7 @@
-/* Slurm. The allocation is in the environment, and each agent is a step of one task. */
+/* Slurm. The allocation is in the environment, and the agents are the tasks of one step. */
 #include "base/words.h"
 #include "config/parameters.h"
+#include "mpirun/schedulers/remote.h"
 #include "mpirun/schedulers/scheduler.h"
 
 #include <stdlib.h>
@@ -16,6 +17,7 @@ static bool add_with_counts(struct host_pool *pool, const struct strings *names,
         long repeats = text_starts_with(end, "(x") ? strtol(end + 2, NULL, 10) : 1;
         if (slots < 1 || slots > RANK_LIMIT) return false;
         for (; repeats > 0 && done < names->count; repeats--) {
+            if (names->count > 1 && remote_starts_step()) hosts_share_launcher(names->items[done]);
             char *error = pool_add(pool, names->items[done++], (int)slots, 0);
             if (!error) continue;
             free(error);
@@ -43,34 +45,33 @@ static char *read_allocation(struct host_pool *pool) {
                        list, counts ? counts : "");
 }
 
-/* They would change the streams that carry an agent's link, or give an agent and all of its ranks
- * the share of one task, even with --whole. */
+/* They would change the step's streams or the places of its tasks, give an agent and all of its
+ * ranks the share of one task even with --whole, or ask some of the nodes for the GPUs of all. */
 bool slurm_variable_misleads_srun(const char *variable) {
     return word_is_in((struct word){variable, (int)strcspn(variable, "=")},
                       "SLURM_LABELIO,SLURM_UNBUFFEREDIO,SLURM_STDINMODE,SLURM_STDOUTMODE,"
                       "SLURM_STDERRMODE,SLURM_EXACT,SLURM_EXCLUSIVE,SLURM_CPUS_PER_TASK,"
                       "SRUN_CPUS_PER_TASK,SLURM_TRES_PER_TASK,SLURM_CPUS_PER_GPU,"
-                      "SLURM_GPUS_PER_TASK,SLURM_NTASKS_PER_GPU");
+                      "SLURM_GPUS_PER_TASK,SLURM_NTASKS_PER_GPU,SLURM_GPUS,SLURM_GPU_BIND,"
+                      "SLURM_TRES_BIND,SLURM_MEM_BIND,SLURM_DISTRIBUTION,SLURM_HOSTFILE");
 }
 
-static void add_arguments(struct strings *command, const struct member *host) {
-    /* The step takes the whole of the job's share of the node, beside any other step. */
-    strings_add_words(command,
-                      "--nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole "
-                      "--cpu-bind=none --mpi=none --export=ALL --chdir=/ --quiet",
-                      " ");
-    strings_add_words(command, parameters.plm_slurm_args, " \t");
-    strings_add(command, "--nodelist");
-    strings_add(command, host->name);
-}
-
-static char *find_tool(void) {
-    return text_copy("srun");
+/* The step takes the whole of the job's share of each node, beside any other step. It ends if an
+ * agent fails, since no other process may know of that one yet. */
+void slurm_add_step_command(struct strings *command, const struct strings *names) {
+    char *words = text_format("srun --nodes=%d --ntasks=%d --ntasks-per-node=1 --overlap --whole "
+                              "--cpu-bind=none --mpi=none --export=ALL --chdir=/ --quiet "
+                              "--kill-on-bad-exit=1 --wait=0 %s --nodelist",
+                              names->count, names->count, parameters.plm_slurm_args);
+    char *list = host_list_compress(names);
+    strings_add_words(command, words, " \t");
+    strings_add(command, list);
+    free(list);
+    free(words);
 }
 
 static bool is_present(void) {
     return getenv("SLURM_JOB_ID");
 }
 
-const struct scheduler scheduler_slurm = {"slurm",   is_present,    read_allocation,
-                                          find_tool, add_arguments, .runs_shell = false};
+const struct scheduler scheduler_slurm = {"slurm", is_present, .read = read_allocation};

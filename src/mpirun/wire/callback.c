@@ -11,7 +11,19 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { CONNECT_MS = 10000, ANSWER_MS = 60000 };
+/* An address that drops packets holds up the next one only briefly, and its attempt goes on. */
+enum { NEXT_ADDRESS_MS = 2000, ANSWER_MS = 60000 };
+
+static _Noreturn void refuse_word(void) {
+    die("the flags for agents are only for mpirun's own use");
+}
+
+static void read_key(uint8_t key[AUTH_KEY_SIZE], const char *hex) {
+    size_t size;
+    if (sodium_hex2bin(key, AUTH_KEY_SIZE, hex, strlen(hex), NULL, &size, NULL) ||
+        size != AUTH_KEY_SIZE)
+        refuse_word();
+}
 
 static void derive_key(uint8_t key[AUTH_KEY_SIZE], const uint8_t seed[AUTH_KEY_SIZE]) {
     const char *cookie = getenv("PBS_JOBCOOKIE");
@@ -37,12 +49,12 @@ static void on_proof(struct source *source) {
         container_of(source, struct callback_caller, source)->callback;
     struct sockaddr_storage name = {0};
     struct address called;
-    bool is_agent =
+    bool is_proved =
         getsockname(source->fd, (struct sockaddr *)&name, &(socklen_t){sizeof name}) == 0 &&
         address_from_socket((struct sockaddr *)&name, &called) &&
-        receive_proof(source->fd, callback->key, "agent", &called) &&
-        send_proof(source->fd, callback->key, "parent", &called);
-    if (!is_agent) {
+        receive_proof(source->fd, callback->key, "caller", &called) &&
+        send_proof(source->fd, callback->key, "listener", &called);
+    if (!is_proved) {
         source_close(source);
         return;
     }
@@ -62,20 +74,29 @@ static void on_call(struct source *listener) {
     source_open(&caller->source, fd, POLLIN, on_proof);
 }
 
-char *callback_listen(struct agent_callback *callback,
+char *callback_listen(struct agent_callback *callback, const char *public_key,
                       void (*connected)(struct agent_callback *, int)) {
-    uint8_t seed[AUTH_KEY_SIZE];
+    uint8_t seed[AUTH_KEY_SIZE], private_key[AUTH_KEY_SIZE], theirs[AUTH_KEY_SIZE];
     struct address_list own;
     struct port_range ports =
         socket_port_range(parameters.btl_tcp_port_min_v4, parameters.btl_tcp_port_range_v4);
     uint16_t port = 0;
-    int fd = -1, error = auth_random(seed, sizeof seed);
+    int fd = -1;
+    int error =
+        public_key ? auth_exchange_begin(private_key, seed) : auth_random(seed, sizeof seed);
+    /* A parent may be on a login node, which need not have the network that the ranks are to use.
+     */
     if (!error)
-        error =
-            address_list_own(parameters.btl_tcp_if_include, parameters.btl_tcp_if_exclude, &own);
+        error = address_list_own(public_key ? "" : parameters.btl_tcp_if_include,
+                                 public_key ? "" : parameters.btl_tcp_if_exclude, &own);
     if (!error) error = socket_listen(NULL, ports, &fd, &port);
     if (error) die("cannot wait for an agent's call: %s", error_sentence(error));
-    derive_key(callback->key, seed);
+    if (public_key) {
+        read_key(theirs, public_key);
+        if (!auth_exchange_end(callback->key, private_key, theirs)) refuse_word();
+    } else {
+        derive_key(callback->key, seed);
+    }
     callback->connected = connected;
     source_open(&callback->listener, fd, POLLIN, on_call);
 
@@ -94,42 +115,96 @@ void callback_close(struct agent_callback *callback) {
     for (int i = 0; i < CALLER_LIMIT; i++) source_close(&callback->callers[i].source);
 }
 
-static bool await(int fd, short event, int timeout_ms) {
-    return poll(&(struct pollfd){fd, event, 0}, 1, timeout_ms) > 0;
+void callback_hang_up(struct agent_call *call) {
+    alarm_cancel(&call->next);
+    for (int i = 0; i < call->started; i++) source_close(&call->attempts[i].source);
 }
 
-static int call(const struct address *address, int port, const uint8_t *key) {
-    int fd = socket_connect(address, (uint16_t)port);
-    if (fd < 0 || (await(fd, POLLOUT, CONNECT_MS) && socket_error(fd) == 0 &&
-                   send_proof(fd, key, "agent", address) && await(fd, POLLIN, ANSWER_MS) &&
-                   receive_proof(fd, key, "parent", address)))
-        return fd;
-    close(fd);
-    return -1;
+static void on_next_due(struct alarm *alarm);
+
+static void on_attempt(struct source *source) {
+    struct call_attempt *attempt = container_of(source, struct call_attempt, source);
+    struct agent_call *call = attempt->call;
+    const struct address *address = &call->addresses.items[attempt - call->attempts];
+    if (source->events == POLLOUT) {
+        source->events = POLLIN;
+        if (socket_error(source->fd) == 0 && send_proof(source->fd, call->key, "caller", address))
+            return;
+    } else if (receive_proof(source->fd, call->key, "listener", address)) {
+        int fd = source_release(source);
+        callback_hang_up(call);
+        call->done(call, fd);
+        return;
+    }
+    source_close(source);
+    for (int i = 0; i < call->started; i++)
+        if (call->attempts[i].source.is_open) return;
+    alarm_set(&call->next, 0, on_next_due);
 }
 
-void callback_connect(const char *word) {
+static void on_next_due(struct alarm *alarm) {
+    struct agent_call *call = container_of(alarm, struct agent_call, next);
+    bool has_tried_all = call->started == call->addresses.count, is_trying = false;
+    while (call->started < call->addresses.count && !is_trying) {
+        struct call_attempt *attempt = &call->attempts[call->started];
+        int fd = socket_connect(&call->addresses.items[call->started++], (uint16_t)call->port);
+        attempt->call = call;
+        is_trying = fd >= 0;
+        if (is_trying) source_open(&attempt->source, fd, POLLOUT, on_attempt);
+    }
+    for (int i = 0; i < call->started; i++) is_trying |= call->attempts[i].source.is_open;
+    if (is_trying && !has_tried_all) {
+        alarm_set(alarm, call->started < call->addresses.count ? NEXT_ADDRESS_MS : ANSWER_MS,
+                  on_next_due);
+        return;
+    }
+    callback_hang_up(call);
+    call->done(call, -1);
+}
+
+void callback_call(struct agent_call *call, const char *word, const uint8_t *private_key,
+                   void (*done)(struct agent_call *, int)) {
     struct strings parts = {0};
     strings_add_words(&parts, word, ",");
-    uint8_t seed[AUTH_KEY_SIZE] = {0}, key[AUTH_KEY_SIZE];
-    struct address_list theirs = {0}, own;
-    int port = 0, fd = -1;
+    struct address_list *theirs = &call->addresses, own;
     bool is_good = parts.count > 2 && parts.count <= 2 + ADDRESS_LIMIT &&
-                   sodium_hex2bin(seed, sizeof seed, parts.items[0], strlen(parts.items[0]), NULL,
-                                  NULL, NULL) == 0 &&
-                   text_to_number(parts.items[1], 1, UINT16_MAX, &port);
+                   text_to_number(parts.items[1], 1, UINT16_MAX, &call->port);
     for (int i = 2; is_good && i < parts.count; i++)
-        is_good = address_parse(parts.items[i], &theirs.items[theirs.count++]);
+        is_good = address_parse(parts.items[i], &theirs->items[theirs->count++]);
+    if (!is_good) refuse_word();
+    uint8_t seed[AUTH_KEY_SIZE];
+    read_key(seed, parts.items[0]);
     strings_free(&parts);
-    if (!is_good) die("--agent is only for mpirun's own use");
-    derive_key(key, seed);
-    if (address_list_own("", "", &own) == MPI_SUCCESS) address_list_sort(&theirs, &own);
-    for (int i = 0; i < theirs.count && fd < 0; i++) fd = call(&theirs.items[i], port, key);
-    if (fd < 0)
-        die("the agent cannot reach mpirun at the port and addresses %s; check the firewall, or "
-            "choose them with btl_tcp_if_include and btl_tcp_port_min_v4",
-            strchr(word, ',') + 1);
+    if (!private_key)
+        derive_key(call->key, seed);
+    else if (!auth_exchange_end(call->key, private_key, seed))
+        refuse_word();
+    if (address_list_own("", "", &own) == MPI_SUCCESS) address_list_sort(theirs, &own);
+    call->done = done;
+    alarm_set(&call->next, 0, on_next_due);
+}
+
+void callback_take_streams(int fd) {
     dup2(fd, STDIN_FILENO);
     dup2(fd, STDOUT_FILENO);
     close(fd);
+}
+
+static const char *called_word; /* NULL once the agent's call has been answered */
+
+static void on_called_back(struct agent_call *call, int fd) {
+    (void)call;
+    if (fd < 0)
+        die("the agent cannot reach mpirun at the port and addresses %s; check the firewall, or "
+            "choose them with btl_tcp_if_include and btl_tcp_port_min_v4",
+            strchr(called_word, ',') + 1);
+    callback_take_streams(fd);
+    called_word = NULL;
+}
+
+void callback_connect(const char *word) {
+    static struct agent_call call;
+    called_word = word;
+    callback_call(&call, word, NULL, on_called_back);
+    while (called_word) loop_turn();
 }

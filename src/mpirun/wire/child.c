@@ -1,8 +1,9 @@
 #include "mpirun/wire/child.h"
 
 #include "config/parameters.h"
-#include "mpirun/schedulers/remote.h"
+#include "mpirun/placement/hosts.h"
 #include "mpirun/wire/setup.h"
+#include "mpirun/wire/step.h"
 #include "mpirun/wire/tree.h"
 
 #include <errno.h>
@@ -31,15 +32,36 @@ static void on_errors(struct source *source) {
     read_error_tail(container_of(source, struct child, errors));
 }
 
-/* Takes `cause`, and reports it for every host that is cut off. */
-static void child_lose(struct child *child, char *cause) {
+static bool has_started(const struct child *child) {
+    return child->is_step ? child->awaited_agents == 0 : child->has_greeted;
+}
+
+/* Its own host; or of a step's, the first that has yet to be heard from and how many more. */
+static const char *hosts_text(const struct child *child) {
+    static char text[HOST_NAME_LIMIT + 32];
+    char *const *name = child->names.items;
+    while (child->awaited_agents && strstr(*name, STEP_CALL_MARK)) name++;
+    int more =
+        !child->is_step ? 0 : (has_started(child) ? child->names.count : child->awaited_agents) - 1;
+    int length = snprintf(text, sizeof text, "host %.*s",
+                          (int)min64((int64_t)strcspn(*name, " "), HOST_NAME_LIMIT), *name);
+    if (more) snprintf(text + length, sizeof text - length, " and %d more", more);
+    return text;
+}
+
+/* The end of what it has written to standard error, after a colon; or nothing. It is malloc'ed. */
+static char *last_words(struct child *child) {
     while (child->errors.is_open && read_error_tail(child)) continue;
     struct bytes *words = &child->error_tail;
     while (words->size && words->data[words->size - 1] == '\n') words->size--;
-    char *text =
-        text_format("%s host %s: %s%s%.*s", child->has_greeted ? "lost" : "cannot start on",
-                    child->names.items[0], cause, words->size ? ":\n" : "", (int)words->size,
-                    words->size ? words->data : "");
+    return words->size ? text_format(":\n%.*s", (int)words->size, words->data) : text_copy("");
+}
+
+void child_lose(struct child *child, char *cause) {
+    char *words = last_words(child);
+    char *text = text_format("%s %s: %s%s", has_started(child) ? "lost" : "cannot start on",
+                             hosts_text(child), cause, words);
+    free(words);
     for (int i = 0; i < child->names.count && !child->is_lost && !is_closing; i++) {
         struct control_message message = {(uint32_t)strlen(text) + 1, HOST_LOST,
                                           .host = child->numbers[i]};
@@ -52,6 +74,7 @@ static void child_lose(struct child *child, char *cause) {
     link_close(&child->link);
     source_close(&child->errors);
     callback_close(&child->callback);
+    callback_hang_up(&child->call);
     process_signal_group(&child->process, child->stop_signal);
 }
 
@@ -62,12 +85,14 @@ static void report_loss(struct alarm *alarm) {
     const char *how = wait_status_text(child->wait_status), *advice = child->advice;
     if (WEXITSTATUS(child->wait_status) == STATUS_NOT_FOUND)
         advice = "install Sluice there, or name its folder with --prefix";
-    if (child->has_no_input && !child->calls_back) {
+    if (child->has_no_input && !child->uses_tcp) {
         process_release(&child->process);
         link_close(&child->link);
         source_close(&child->errors);
         child->has_greeted = false;
         launch(child);
+    } else if (!child->program) {
+        child_lose(child, text_copy("its agent has gone"));
     } else if (child->process.is_running) {
         child_lose(child, text_format("%s closed the connection", child->program));
     } else if (child->has_greeted) {
@@ -92,7 +117,7 @@ static void on_child_exit(struct process *process, int wait_status) {
     struct child *child = container_of(process, struct child, process);
     child->wait_status = wait_status;
     /* An agent that has called back needs its launcher no more. */
-    if (!child->calls_back || !link_is_open(&child->link)) schedule_loss_report(child);
+    if (!child->uses_tcp || !link_is_open(&child->link)) schedule_loss_report(child);
 }
 
 static void on_child_line(struct control_link *link, char *line) {
@@ -121,9 +146,20 @@ static void on_called_back(struct agent_callback *callback, int fd) {
     link_open(&container_of(callback, struct child, callback)->link, fd, fd);
 }
 
+static void on_answered(struct agent_call *call, int fd) {
+    struct child *child = container_of(call, struct child, call);
+    if (fd >= 0)
+        link_open(&child->link, fd, fd);
+    else
+        child_lose(child, text_format("host %s cannot reach its agent at the port and addresses "
+                                      "%s; check the firewall, choose ports with "
+                                      "btl_tcp_port_min_v4, or use ssh with --mca plm rsh",
+                                      this_host_name, strchr(child->names.items[0], ',') + 1));
+}
+
 static void make_pipe(const struct child *child, int ends[2]) {
     if (pipe2(ends, O_CLOEXEC) < 0)
-        die("cannot start on host %s: %s", child->names.items[0], errno_text(errno));
+        die("cannot start on %s: %s", hosts_text(child), errno_text(errno));
 }
 
 /* Gives the launcher's three streams, and opens this side's ends. */
@@ -133,7 +169,7 @@ static void open_streams(struct child *child, int streams[3]) {
     make_nonblocking(errors[0]);
     source_open(&child->errors, errors[0], POLLIN, on_errors);
     streams[2] = errors[1];
-    if (child->calls_back) {
+    if (child->uses_tcp) {
         streams[0] = open("/dev/null", O_RDONLY | O_CLOEXEC);
         streams[1] = fcntl(errors[1], F_DUPFD_CLOEXEC, 0);
         return;
@@ -145,14 +181,7 @@ static void open_streams(struct child *child, int streams[3]) {
     streams[1] = out[1];
 }
 
-static void launch(struct child *child) {
-    struct remote_command remote = remote_command_for(child->names.items[0]);
-    child->calls_back = remote.lacks_streams || child->has_no_input;
-    if (child->calls_back) {
-        char *word = callback_listen(&child->callback, on_called_back);
-        strings_add(&remote.words, word);
-        free(word);
-    }
+void child_run(struct child *child, struct remote_command remote) {
     free(child->program);
     child->program = text_copy(basename(remote.words.items[0]));
     child->advice = remote.advice;
@@ -169,36 +198,64 @@ static void launch(struct child *child) {
     strings_free(&remote.environment);
 }
 
-struct child *child_start(const int *numbers, char *const *names, int count,
-                          child_receiver *receive) {
-    struct child *child = allocate(1, sizeof *child);
+static void launch(struct child *child) {
+    struct remote_command remote = remote_command_for(child->names.items[0]);
+    child->uses_tcp = remote.lacks_streams || child->has_no_input;
+    if (child->uses_tcp) {
+        char *word = callback_listen(&child->callback, NULL, on_called_back);
+        strings_add(&remote.words, word);
+        free(word);
+    }
+    child_run(child, remote);
+}
+
+void child_init(struct child *child, const int *numbers, char *const *names, int count) {
     child->link =
-        (struct control_link){receive, on_child_link_ended, on_child_line, .ends_lines = true};
+        (struct control_link){NULL, on_child_link_ended, on_child_line, .ends_lines = true};
     list_append(&children, &child->node);
     child->numbers = allocate(count, sizeof *numbers);
     for (int i = 0; i < count; i++) {
         child->numbers[i] = numbers[i];
         strings_add(&child->names, names[i]);
     }
-    launch(child);
+}
+
+struct child *child_start(const int *numbers, char *const *names, int count,
+                          child_receiver *receive) {
+    struct child *child = allocate(1, sizeof *child);
+    child_init(child, numbers, names, count);
+    child->link.receive = receive;
+    const char *mark = strstr(names[0], STEP_CALL_MARK);
+    if (mark) {
+        uint8_t key[AUTH_KEY_SIZE];
+        step_private_key(key);
+        child->uses_tcp = true;
+        callback_call(&child->call, mark + strlen(STEP_CALL_MARK), key, on_answered);
+    } else {
+        launch(child);
+    }
     return child;
 }
 
+/* A step that has started is silent, since its agents have links of their own. */
 void child_check(struct child *child) {
-    if (child->is_lost) return;
-    enum link_health health = liveness_check(&child->liveness, &child->link, false);
+    if (child->is_lost || (child->is_step && has_started(child))) return;
+    bool is_starting = !has_started(child);
+    const char *limit = is_starting ? "plm_start_timeout" : "plm_timeout";
+    enum link_health health =
+        liveness_check(&child->liveness, &child->link, false,
+                       is_starting ? parameters.plm_start_timeout : parameters.plm_timeout);
     int seconds = (int)(child->liveness.silent_ms / 1000);
     if (health == LINK_HAS_GONE_QUIET)
-        send_text_up(
-            (struct control_message){.type = JOB_NOTE},
-            "mpirun: no word from host %s for %d s; %s, so the job waits (plm_timeout sets "
-            "a limit)",
-            child->names.items[0], seconds,
-            child->has_greeted ? "its agent may only be stopped" : "it may be slow to start");
+        send_text_up((struct control_message){.type = JOB_NOTE},
+                     "mpirun: no word from %s for %d s; %s, so the job waits (%s sets a limit)",
+                     hosts_text(child), seconds,
+                     is_starting ? "it may be slow to start" : "its agent may only be stopped",
+                     limit);
     else if (health != LINK_IS_FINE)
-        child_lose(child, text_format(
-                              "no word from it for %d s (%s); it is down, or the network to it is",
-                              seconds, health == LINK_IS_CUT ? "plm_link_timeout" : "plm_timeout"));
+        child_lose(child,
+                   text_format("no word from it for %d s (%s); it is down, or the network to it is",
+                               seconds, health == LINK_IS_CUT ? "plm_link_timeout" : limit));
 }
 
 static bool any_child_runs(void) {
@@ -209,10 +266,16 @@ static bool any_child_runs(void) {
 
 static void on_closing_over(struct alarm *alarm) {
     (void)alarm;
-    list_for_each (node, &children) {
-        struct process *process = &container_of(node, struct child, node)->process;
-        process_release(process);
-    }
+    list_for_each (node, &children)
+        process_release(&container_of(node, struct child, node)->process);
+}
+
+/* An agent's link may end before srun has passed on the reason, so that comes at the end. */
+static void quote_failed_step(struct child *child) {
+    if (!child->is_step || child->is_lost || child->wait_status == 0) return;
+    char *words = last_words(child);
+    note("%s %s%s", child->program, wait_status_text(child->wait_status), words);
+    free(words);
 }
 
 void children_close(void) {
@@ -220,10 +283,11 @@ void children_close(void) {
     is_closing = true;
     list_for_each (node, &children) {
         struct child *child = container_of(node, struct child, node);
-        if (!child->has_greeted) child_lose(child, text_copy("not needed"));
-        if (child->calls_back && link_is_open(&child->link)) shutdown(child->link.in.fd, SHUT_WR);
+        if (!has_started(child)) child_lose(child, text_copy("not needed"));
+        if (child->uses_tcp && link_is_open(&child->link)) shutdown(child->link.in.fd, SHUT_WR);
         source_close(&child->link.out);
     }
     alarm_set(&deadline, CLOSING_MS, on_closing_over);
     while (any_child_runs()) loop_turn();
+    list_for_each (node, &children) quote_failed_step(container_of(node, struct child, node));
 }

@@ -9,6 +9,7 @@
 int64_t heartbeat_interval_ms(void) {
     int64_t seconds = parameters.plm_link_timeout;
     if (parameters.plm_timeout) seconds = min64(seconds, parameters.plm_timeout);
+    if (parameters.plm_start_timeout) seconds = min64(seconds, parameters.plm_start_timeout);
     return seconds * 1000 / SOCKET_CHECKS_PER_TIMEOUT;
 }
 
@@ -33,14 +34,13 @@ static bool is_tcp(int fd) {
 }
 
 enum link_health liveness_check(struct liveness *liveness, struct control_link *link,
-                                bool is_parent) {
+                                bool is_parent, int64_t timeout_s) {
     if (link->was_heard)
         *liveness = (struct liveness){0};
     else
         liveness->silent_ms += heartbeat_interval_ms();
     link->was_heard = false;
-    if (parameters.plm_timeout && liveness->silent_ms >= parameters.plm_timeout * 1000)
-        return LINK_HAS_TIMED_OUT;
+    if (timeout_s && liveness->silent_ms >= timeout_s * 1000) return LINK_HAS_TIMED_OUT;
     bool is_unanswered = false;
     if (liveness->silent_ms && link_is_open(link) && is_tcp(link->in.fd)) {
         socket_keep_alive(link->in.fd, (int)parameters.plm_link_timeout);

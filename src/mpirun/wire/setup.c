@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "boot/protocol.h"
 #include "config/parameters.h"
+#include "mpirun/placement/hosts.h"
 #include "mpirun/schedulers/remote.h"
 #include "mpirun/schedulers/scheduler.h"
 
@@ -35,6 +36,7 @@ bool setup_is_greeting(const char *line) {
 
 static void gather_secrets(void) {
     buffer_add(&secrets, run_key, sizeof run_key);
+    put_number(&secrets, own_host);
     for (char **variable = environ; *variable; variable++)
         if (remote_sends_variable(*variable)) put_text(&secrets, *variable);
 }
@@ -58,17 +60,19 @@ char *setup_put(struct bytes *payload, const char *greeting) {
     return NULL;
 }
 
-static void set_variables(struct reader variables, bool per_host) {
+static void set_variables(struct reader variables, bool per_host, bool is_on_head_host) {
     bool replaces = !per_host || !scheduler_current();
     while (variables.size) {
         char *name = text_copy(take_text(&variables)), *value = name;
         strsep(&value, "=");
-        if (value && remote_is_per_host(name) == per_host) setenv(name, value, replaces);
+        if (value && remote_is_per_host(name) == per_host &&
+            (is_on_head_host || !remote_describes_head(name)))
+            setenv(name, value, replaces);
         free(name);
     }
 }
 
-void setup_take(struct reader payload) {
+void setup_take(struct reader payload, int host) {
     char *bytes = allocate(payload.size, 1);
     if (crypto_box_seal_open((uint8_t *)bytes, (const uint8_t *)payload.data, payload.size,
                              public_key, private_key) != 0)
@@ -76,8 +80,10 @@ void setup_take(struct reader payload) {
     struct reader plain = {bytes, payload.size - crypto_box_SEALBYTES};
     buffer_add(&secrets, plain.data, plain.size);
     memcpy(run_key, take_bytes(&plain, sizeof run_key), sizeof run_key);
-    set_variables(plain, false);
-    set_variables(plain, true); /* the rest has now said whether this is a batch job */
+    bool is_on_head_host = take_number(&plain, 0, INT32_MAX) == host;
+    set_variables(plain, false, is_on_head_host);
+    set_variables(plain, true,
+                  is_on_head_host); /* the rest has now said whether this is a batch job */
     free(bytes);
     /* Only a relative plm_rsh_agent needs this; ranks enter their own directories. */
     const char *directory = getenv("PWD");

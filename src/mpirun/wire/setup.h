@@ -14,7 +14,7 @@ bool setup_is_greeting(const char *line);
 /* Answers a greeting with the run's key and environment, which only that agent can read: srun and
  * rsh do not encrypt. Returns NULL, or a malloc'ed reason to refuse the agent. */
 char *setup_put(struct bytes *payload, const char *greeting);
-void setup_take(struct reader payload);
+void setup_take(struct reader payload, int host);
 
 /* The agent's last line of text says whether the answer came. Messages follow the first. The second
  * means that its launcher gives it no standard input, so it must be started again to call back. */

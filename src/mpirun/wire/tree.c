@@ -8,6 +8,7 @@
 #include "mpirun/wire/child.h"
 #include "mpirun/wire/liveness.h"
 #include "mpirun/wire/setup.h"
+#include "mpirun/wire/step.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -147,7 +148,8 @@ static void on_heartbeat(struct alarm *alarm) {
     send_to_children(&message, NULL);
     link_send(&parent, &message, NULL);
     if (link_is_open(&parent)) {
-        enum link_health health = liveness_check(&parent_liveness, &parent, true);
+        enum link_health health =
+            liveness_check(&parent_liveness, &parent, true, parameters.plm_timeout);
         if (health == LINK_IS_CUT || (health == LINK_HAS_TIMED_OUT && !parent_is_suspended))
             on_parent_ended(&parent);
     }
@@ -160,13 +162,20 @@ static void add_child(const int *numbers, char *const *names, int count) {
         if (!map_put(&routes, (uint64_t)numbers[i], child)) allocated(NULL);
 }
 
-void tree_grow(const int *numbers, char *const *names, int count) {
+static void add_branches(const int *numbers, char *const *names, int count) {
     int64_t branches =
         count > parameters.routed_radix && remote_allows_tree() ? parameters.routed_radix : count;
     for (int64_t i = 0; i < branches; i++) {
         int first = (int)(i * count / branches), next = (int)((i + 1) * count / branches);
         add_child(numbers + first, names + first, next - first);
     }
+}
+
+void tree_grow(const int *numbers, char *const *names, int count) {
+    if (head_handler && count > 0 && remote_starts_step())
+        step_start(numbers, count, add_branches);
+    else
+        add_branches(numbers, names, count);
     if (!heartbeat.is_set && (count > 0 || link_is_open(&parent))) on_heartbeat(&heartbeat);
 }
 
@@ -178,9 +187,9 @@ static void take_setup(struct reader payload) {
     for (int i = 0; i < names.count; i++) numbers[i] = take_number(&payload, 1, HOST_LIMIT);
     dprintf(no_input_fd, READY_LINE "\n");
     close(no_input_fd);
-    setup_take(payload);
     this_host = numbers[0];
-    names.items[0][strcspn(names.items[0], " ")] = '\0'; /* a port may follow */
+    setup_take(payload, this_host);
+    names.items[0][strcspn(names.items[0], " ")] = '\0'; /* how it is reached may follow */
     this_host_name = names.items[0];
     tree_grow(numbers + 1, names.items + 1, names.count - 1);
     free(numbers);

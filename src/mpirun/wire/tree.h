@@ -3,8 +3,8 @@
  *
  *                 head + agent 0
  *                 /            \           each edge is the standard input and output
- *            agent 1          agent 4      of ssh or a batch system's tool; see callback.h
- *            /     \             |
+ *            agent 1          agent 4      of ssh or a batch system's tool, or else TCP;
+ *            /     \             |         see callback.h and step.h
  *      agent 2   agent 3      agent 5
  *
  * A message for this same process is queued too, so no handler ever runs inside another. */
