@@ -275,11 +275,14 @@ struct sluice_transport {
     void (*bulk_release)(struct sluice_endpoint *endpoint, struct sluice_bulk *bulk);
 
     /* Optional, all three or none: windows that peers read and write with no help from this rank.
-     * NULL declines, and the window's operations are then messages. */
+     * NULL declines, and the window's operations are then messages. The core may open a region from
+     * inside `deliver`. Atomics on a region must be atomic among all peers, but need not be with
+     * the CPU's. */
     void *(*region_open)(struct sluice_endpoint *endpoint, void *address, size_t size,
                          struct sluice_memory memory, struct sluice_ticket *ticket);
     void (*region_close)(struct sluice_endpoint *endpoint, void *region);
-    /* Accesses need keep no order. True if it has copied a put's data already. */
+    /* Accesses need keep no order, but one that starts after another's `done`, or inside it, must
+     * see its effect. True if it has copied a put's data already. */
     bool (*region_access)(struct sluice_link *link, struct sluice_access *access);
 };
 

@@ -31,10 +31,25 @@ static bool earlier_writer_waits(const struct rwlock_request *request) {
     return false;
 }
 
-static bool has_readers(const struct rwlock_request *request) {
-    for (int slot = 0; slot < request->users->count; slot++)
-        if (atomic_load(&request->lock->slots[slot].readers)) return true;
+static bool has_readers(struct rwlock *lock, int user_count) {
+    for (int slot = 0; slot < user_count; slot++)
+        if (atomic_load(&lock->slots[slot].readers)) return true;
     return false;
+}
+
+static bool has_readers_or_cards(const struct rwlock_request *request) {
+    return atomic_load(&request->lock->card_holds) ||
+           has_readers(request->lock, request->users->count);
+}
+
+static bool has_writer(struct rwlock *lock) {
+    return atomic_load(&lock->writer) ||
+           card_holds_exclude(atomic_load(&lock->card_holds), LOCK_SHARED);
+}
+
+bool rwlock_admits_card(struct rwlock *copy, int user_count, enum lock_mode mode) {
+    return !copy->writer && !copy->waiting &&
+           (mode == LOCK_SHARED || !has_readers(copy, user_count));
 }
 
 /* Tickets are odd, so that none is 0 when the counter wraps. */
@@ -60,20 +75,21 @@ static void leave_queue(struct rwlock_request *request) {
 
 bool rwlock_is_due(const struct rwlock_request *request) {
     struct rwlock *lock = request->lock;
-    if (request->is_registered) return !atomic_load(&lock->writer);
+    if (request->is_registered) return !has_writer(lock);
     if (request->mode == LOCK_SHARED)
         return request->age >= RWLOCK_OLDEST || request->age > atomic_load(&lock->bypass_age) ||
                !earlier_writer_waits(request);
     /* A slot has room for one ticket, so the writers of one user take turns to show theirs. */
     if (!shows_ticket(request)) return !atomic_load(&own_slot(request)->ticket);
-    return !atomic_load(&lock->writer) && !earlier_writer_waits(request) && !has_readers(request);
+    return !atomic_load(&lock->writer) && !earlier_writer_waits(request) &&
+           !has_readers_or_cards(request);
 }
 
 static bool enter_as_writer(const struct rwlock_request *request) {
     struct rwlock *lock = request->lock;
     uint32_t nobody = 0;
     if (!atomic_compare_exchange_strong(&lock->writer, &nobody, request->slot + 1)) return false;
-    if (has_readers(request)) {
+    if (has_readers_or_cards(request)) {
         rwlock_release(request);
         return false;
     }
@@ -102,7 +118,7 @@ static bool try_shared(struct rwlock_request *request) {
     }
     if (!request->is_registered) atomic_fetch_add(&own_slot(request)->readers, 1);
     request->is_registered = true;
-    if (!request->is_waiting && atomic_load(&lock->writer)) join_queue(request);
+    if (!request->is_waiting && has_writer(lock)) join_queue(request);
     return !request->is_waiting || rwlock_is_due(request);
 }
 

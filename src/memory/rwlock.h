@@ -13,7 +13,12 @@
  *
  * Each user has a slot that only it writes. Every hold and every ticket is in its owner's slot, or
  * in `writer`, which names a slot. If a user dies at any instruction, clearing those makes the lock
- * whole again, since the other fields may then be too high without harm. */
+ * whole again, since the other fields may then be too high without harm.
+ *
+ * A network card can hold the lock too, for a process on another host. A card's atomics need not be
+ * atomic with the CPU's, so no word is written by both: a card adds its hold to `card_holds` and
+ * then reads the rest, and a CPU makes its mark and then reads `card_holds`. At least one sees the
+ * other. A card never waits in the queue, and rings no doorbell when it leaves. */
 #pragma once
 
 #include "progress/engine.h"
@@ -23,8 +28,18 @@ enum lock_mode { LOCK_NONE, LOCK_SHARED, LOCK_EXCLUSIVE };
 /* A reader of this age passes the waiting writers whatever the lock's `bypass_age` is. */
 enum { RWLOCK_OLDEST = 9 };
 
+/* What a card adds to `card_holds`. */
+static inline uint64_t card_hold(enum lock_mode mode) {
+    return mode == LOCK_EXCLUSIVE ? (uint64_t)1 << 32 : 1;
+}
+
+static inline bool card_holds_exclude(uint64_t holds, enum lock_mode mode) {
+    return holds >= (mode == LOCK_EXCLUSIVE ? 1 : card_hold(LOCK_EXCLUSIVE));
+}
+
 /* It starts zeroed. */
 struct rwlock {
+    _Atomic uint64_t card_holds;
     _Atomic uint32_t writer;      /* the slot of the writer that is inside, plus 1; or 0 */
     _Atomic uint32_t next_ticket; /* a ticket that is drawn and never used delays nobody */
     _Atomic uint32_t waiting;     /* requests; if there are none, no slot has a ticket */
@@ -66,6 +81,9 @@ bool rwlock_is_due(const struct rwlock_request *request);
 void rwlock_withdraw(struct rwlock_request *request);
 /* Needs only the request's first four fields. */
 void rwlock_release(const struct rwlock_request *request);
+
+/* Whether a card that has added its hold, and then read `copy`, has the lock. */
+bool rwlock_admits_card(struct rwlock *copy, int user_count, enum lock_mode mode);
 
 /* Whether the request has to wait for that slot's user. */
 bool rwlock_waits_for(const struct rwlock_request *request, int slot);

@@ -15,17 +15,23 @@ COLD static int refuse_range(const struct target *target, const struct place *pl
                        (long long)target->unit);
 }
 
-static int locate(struct window *window, const struct place *place, struct rma_access *access) {
-    const struct target *target = &window->targets[place->rank];
+static ALWAYS_INLINE bool locate(const struct window *window, const struct place *place,
+                                 struct rma_access *access) {
     int64_t low, high;
-    wide_int offset = (wide_int)place->displacement * target->unit;
+    wide_int offset = (wide_int)place->displacement * access->member->unit;
     bool fits = datatype_span(place->type, place->count, &low, &high);
     if (window->flavor != MPI_WIN_FLAVOR_DYNAMIC && low != high)
-        fits &= offset + low >= 0 && offset + high <= target->size;
-    if (unlikely(!fits)) return refuse_range(target, place);
+        fits &= offset + low >= 0 && offset + high <= access->member->size;
     access->offset = (int64_t)offset;
     access->target = buffer_of(NULL, place->count, place->type);
-    return MPI_SUCCESS;
+    return fits;
+}
+
+/* The access does not fit every member's window, so it must wait to hear of its target's own. */
+COLD static int locate_exactly(struct window *window, const struct place *place,
+                               struct rma_access *access) {
+    TRY(remote_await_description(window, access->member));
+    return locate(window, place, access) ? MPI_SUCCESS : refuse_range(access->member, place);
 }
 
 static int check_room(const char *from, int64_t size, const char *to, int64_t room) {
@@ -54,17 +60,17 @@ static int check_operands(const struct op *op, const struct datatype *own,
 }
 
 static int perform(struct window *window, const struct rma_access *access) {
-    if (!window->targets[access->rank].is_direct) return remote_access(window, access);
+    if (!access->member->is_direct) return remote_access(window, access);
     return direct_access(window, access);
 }
 
 static int prepare(struct window *window, struct rma_access *access, const struct place *place) {
     TRY(window_check_rank(window, place->rank));
-    if (unlikely(!target_is_ready(window, &window->targets[place->rank])))
-        TRY(window_open_target(window, place->rank));
-    TRY(locate(window, place, access));
+    access->member = window_target(window, place->rank);
+    if (unlikely(!target_is_ready(window, access->member)))
+        TRY(window_open_target(window, access->member));
+    if (unlikely(!locate(window, place, access))) TRY(locate_exactly(window, place, access));
     int64_t size = buffer_size(&access->target);
-    access->rank = place->rank;
     access->to = access->origin ? buffer_size(access->origin) : size;
     TRY(check_room("origin's", access->to, "target's", size));
     return access->result ? check_room("target's", size, "result's", buffer_size(access->result))

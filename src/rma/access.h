@@ -10,7 +10,7 @@ struct rma_access {
     const struct buffer *expected;        /* of a SWAP */
     const struct op *op;
 
-    int rank;
+    struct target *member;
     int64_t offset;       /* of the target's items in its window, in bytes */
     struct buffer target; /* their count and datatype, at address 0 */
     int64_t from, to;     /* which bytes of the packed form */

@@ -112,7 +112,7 @@ static int epoch_group_await(struct window *window, struct epoch_group *members)
 
 static void set_started(struct window *window, enum target_state state) {
     for (int p = 0; p < window->started.count; p++)
-        window->targets[window->started.list[p].rank].state = (uint8_t)state;
+        window_target(window, window->started.list[p].rank)->state = (uint8_t)state;
 }
 
 int window_await_posts(struct window *window) {

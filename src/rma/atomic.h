@@ -23,9 +23,9 @@ int window_fetch_and_op_slowly(struct window *window, struct buffer origin, stru
 /* False unless the word is aligned, and may be accessed directly now. */
 static ALWAYS_INLINE bool window_add_to_word(struct window *window, int rank, int64_t displacement,
                                              size_t size, const char *operand, char *old) {
-    const struct target *target = &window->targets[rank];
+    const struct target *target = window_recent_target(window, rank);
     int64_t offset;
-    if (unlikely(!target->has_fast_atomics ||
+    if (unlikely(target->rank != rank || !target->has_fast_atomics ||
                  (target->state != TARGET_OPEN && !window->all_are_open) ||
                  __builtin_mul_overflow(displacement, target->unit, &offset) || offset < 0 ||
                  (uint64_t)offset + size > (uint64_t)target->size))
@@ -53,7 +53,7 @@ static ALWAYS_INLINE int window_fetch_and_op(struct window *window, struct buffe
     char *operand, *old;
     if (likely(op == op_named(HANDLE_SUM) && type->family == FAMILY_INTEGER &&
                buffer_cpu_address(&origin, 0, &operand) && buffer_cpu_address(&result, 0, &old) &&
-               operand && old && (unsigned)rank < (unsigned)window->size) &&
+               operand && old) &&
         (likely(type->size == 8)
              ? window_add_to_word(window, rank, displacement, 8, operand, old)
              : type->size == 4 && window_add_to_word(window, rank, displacement, 4, operand, old)))

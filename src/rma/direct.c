@@ -10,7 +10,7 @@ static int accumulate(struct window *window, const struct rma_access *access,
     const struct datatype *element = memory->type->element;
     int64_t step = STAGE_BYTES - (element ? STAGE_BYTES % element->size : 0);
     char operands[STAGE_BYTES], results[STAGE_BYTES];
-    struct update update = {access->rank, access->op, memory,
+    struct update update = {access->member, access->op, memory,
                             .result = access->result ? results : NULL};
     for (update.offset = access->from; update.offset < access->to; update.offset += step) {
         update.size = min64(step, access->to - update.offset);
@@ -31,7 +31,7 @@ static int compare_and_swap(struct window *window, const struct rma_access *acce
     char desired[WIDEST_SWAP], expected[WIDEST_SWAP], old[WIDEST_SWAP];
     buffer_pack(access->origin, 0, desired, access->to);
     buffer_pack(access->expected, 0, expected, access->to);
-    TRY(update_apply(window, &(struct update){access->rank, NULL, memory, 0, access->to, desired,
+    TRY(update_apply(window, &(struct update){access->member, NULL, memory, 0, access->to, desired,
                                               expected, old}));
     buffer_unpack(access->result, 0, old, access->to);
     return MPI_SUCCESS;

@@ -19,8 +19,8 @@ static inline void direct_copy(const struct buffer *to, const struct buffer *fro
 
 static inline int direct_access(struct window *window, const struct rma_access *access) {
     if (access->from == access->to) return MPI_SUCCESS;
-    struct buffer memory = target_buffer(&window->targets[access->rank], access->offset,
-                                         access->target.count, access->target.type);
+    struct buffer memory =
+        target_buffer(access->member, access->offset, access->target.count, access->target.type);
     if (access->kind >= COMMAND_UPDATE) return direct_update(window, access, &memory);
     if (access->kind == COMMAND_PUT) {
         direct_copy(&memory, access->origin, access->to);

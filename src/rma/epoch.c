@@ -31,13 +31,13 @@ int window_check_assertions(int assertions, int allowed) {
         (unsigned)(assertions & ~allowed));
 }
 
-int window_open_target(struct window *window, int rank) {
+int window_open_target(struct window *window, struct target *target) {
     if (window->access == ACCESS_NONE && window->follows_fence) {
         window->access = ACCESS_FENCE;
         window->all_are_open = true;
     }
     if (window->access == ACCESS_FENCE) return MPI_SUCCESS;
-    if (window->access != ACCESS_LOCK_ALL && window->targets[rank].state == TARGET_CLOSED) {
+    if (window->access != ACCESS_LOCK_ALL && target->state == TARGET_CLOSED) {
         if (!window_forgives_epochs(window))
             return window_refuse_epoch(window,
                                        "an epoch that includes its target, from MPI_Win_fence, "
@@ -45,7 +45,7 @@ int window_open_target(struct window *window, int rank) {
         tolerate("no access epoch includes the operation's target");
         return MPI_SUCCESS;
     }
-    if (window->access != ACCESS_GROUP) return window_open_locked(window, rank);
+    if (window->access != ACCESS_GROUP) return window_open_locked(window, target);
     return window_await_posts(window);
 }
 
@@ -56,28 +56,24 @@ int window_finish_operations(struct window *window, int rank, unsigned traits) {
     } else {
         window_order_reads();
     }
-    if (window->pending_count)
-        TRY(pending_await(window, rank, traits));
-    else
-        window_keep_moving(window);
+    if (window->pending_count) TRY(pending_await(window, rank, traits));
+    window_keep_moving(window);
     return unlikely(window->failed_count) ? window_take_error(window, rank) : MPI_SUCCESS;
 }
 
-void window_defer_error(struct window *window, int rank, int error) {
-    if (window->targets[rank].error) return;
-    window->targets[rank].error = (uint8_t)error;
+void window_defer_error(struct window *window, struct target *target, int error) {
+    if (target->error) return;
+    target->error = (uint8_t)error;
     window->failed_count++;
 }
 
 int window_take_error(struct window *window, int rank) {
-    int first = rank == EVERY_RANK ? 0 : rank, end = rank == EVERY_RANK ? window->size : rank + 1;
     int error = MPI_SUCCESS;
-    for (int failed = first; failed < end; failed++) {
-        struct target *target = &window->targets[failed];
-        if (!target->error) continue;
+    for_each_target (target, window) {
+        if (!target->error || (rank != EVERY_RANK && rank != target->rank)) continue;
         if (!error) {
             error = target->error;
-            window_explain_error(window, failed, error);
+            window_explain_error(window, target->rank, error);
         }
         target->error = MPI_SUCCESS;
         window->failed_count--;

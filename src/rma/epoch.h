@@ -36,12 +36,12 @@ static inline bool target_is_ready(const struct window *window, const struct tar
 }
 
 /* For a target that is not ready: waits until it may be accessed, or says why it may not. */
-int window_open_target(struct window *window, int rank);
+int window_open_target(struct window *window, struct target *target);
 /* Waits for every MPI_Win_post that the current MPI_Win_start epoch needs. */
 MUST_USE int window_await_posts(struct window *window);
 void epoch_group_free(struct epoch_group *members);
 /* Waits for a lock that has been asked for, or that MPI_Win_lock_all has put off. */
-int window_open_locked(struct window *window, int rank);
+int window_open_locked(struct window *window, struct target *target);
 
 /* Unlocks every target that this process has locked. */
 int window_drop_locks(struct window *window);
@@ -50,8 +50,8 @@ int window_drop_locks(struct window *window);
  * rma/pending.h say. Returns the error of an operation that has failed. */
 int window_finish_operations(struct window *window, int rank, unsigned traits);
 
-/* An operation on `rank` has failed after its call returned. */
-void window_defer_error(struct window *window, int rank, int error);
+/* An operation on the target has failed after its call returned. */
+void window_defer_error(struct window *window, struct target *target, int error);
 /* Returns such an error of `rank`, or of EVERY_RANK, with its sentence, and forgets it. */
 COLD int window_take_error(struct window *window, int rank);
 COLD void window_explain_error(const struct window *window, int rank, int error);
@@ -64,8 +64,8 @@ static inline void window_order_reads(void) {
 #endif
 }
 
-/* A program may spin on direct operations, which never wait: it must still serve others, and
- * yield to them where cores are short. */
+/* A program may spin on direct operations or the kernel's copies, which never wait: it must still
+ * serve others, and yield to them where cores are short. */
 static inline void window_keep_moving(struct window *window) {
     if (unlikely(++window->calls_since_poll == 0)) progress_test(window_engine(window));
 }
@@ -75,9 +75,9 @@ int window_flush_slowly(struct window *window, int rank);
 /* CPU atomics are complete when they return, so the flush that follows one has almost nothing to
  * do. It is inline because a call would cost as much again. */
 static ALWAYS_INLINE int window_flush(struct window *window, int rank) {
-    if (unlikely((unsigned)rank >= (unsigned)window->size || window->access < ACCESS_LOCKS ||
-                 !window->targets[rank].is_direct || window->targets[rank].state != TARGET_OPEN ||
-                 window->has_plain_stores))
+    const struct target *target = window_recent_target(window, rank);
+    if (unlikely(target->rank != rank || window->access < ACCESS_LOCKS || !target->is_direct ||
+                 target->state != TARGET_OPEN || window->has_plain_stores))
         return window_flush_slowly(window, rank);
     window_order_reads();
     window_keep_moving(window);

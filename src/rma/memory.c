@@ -1,8 +1,9 @@
-/* The members on one host of an allocated or shared window map one range of the host's segment:
+/* A window's members on one host are *neighbours*, and map one range of the host's segment:
  *
  *     | each one's control block | first one's memory | second one's memory | ...
  *
- * Any other member has a private mapping of the same shape, with only itself in it. */
+ * A window over the program's own memory has only the control blocks there. A member with no
+ * neighbour but itself has a private mapping of the same shape. */
 #include "rma/memory.h"
 
 #include "boot/peer.h"
@@ -11,7 +12,9 @@
 #include "memory/range_tree.h"
 #include "memory/registration.h"
 #include "memory/segment.h"
+#include "p2p/p2p.h"
 #include "rma/epoch.h"
+#include "rma/server.h"
 #include "rma/update.h"
 
 #include <stdlib.h>
@@ -20,25 +23,45 @@
 
 #define LARGEST_WINDOW ((int64_t)1 << 47)
 
+/* The most that a mapping may hold besides control blocks, if it is to be kept. */
+enum { LARGEST_SPARE = 64 << 10 };
+
+/* The mapping of the last small window that was freed. Mapping, touching and releasing a range
+ * would be most of the cost of the next. It is under the whole process. */
+static struct window_memory spare = {.offset = -1};
+
+struct attachment {
+    struct range range; /* first, so that free() takes either */
+    struct sluice_memory memory;
+};
+
 static bool is_allocated(const struct window *window) {
     return window->flavor == MPI_WIN_FLAVOR_ALLOCATE || window->flavor == MPI_WIN_FLAVOR_SHARED;
 }
 
+static int by_rank(const void *left, const void *right) {
+    return (*(struct target *const *)left)->rank - (*(struct target *const *)right)->rank;
+}
+
+/* It looks for the host's ranks in the group, since the group may be much the larger. */
 static int find_neighbours(struct window *window) {
-    bool shares = window->flavor == MPI_WIN_FLAVOR_SHARED ||
-                  (window->flavor == MPI_WIN_FLAVOR_ALLOCATE && parameters.osc_shared_memory);
-    size_t most = shares ? (size_t)min64(window->size, boot.local_size) : 1;
-    int *ranks = window->neighbours = calloc(2 * most + 1, sizeof *ranks), count = 0;
-    if (!ranks) return error_no_memory("a window");
-    int *peers = ranks + most;
-    for (int rank = 0; rank < window->size; rank++) {
-        int peer = window_peer(window, rank);
-        if (rank == window->rank)
-            window->lock_slot = count;
-        else if (!shares || peer_local_rank(peer) < 0)
-            continue;
-        ranks[count] = rank;
-        peers[count++] = peer;
+    bool shares =
+        window->flavor == MPI_WIN_FLAVOR_SHARED ||
+        (parameters.osc_shared_memory && (is_allocated(window) || cross_copy_is_allowed()));
+    int most = shares ? boot.local_size : 1, count = 0;
+    struct target **neighbours = window->neighbours =
+        malloc((size_t)(most + 1) * (sizeof(struct target *) + sizeof(int)));
+    if (!neighbours) return error_no_memory("a window");
+    for (int local = 0; local < most; local++) {
+        int peer = shares ? peer_of_local_rank(local) : boot.rank;
+        int rank = group_rank_of(window->comm->messages.group, peer);
+        if (rank != MPI_UNDEFINED) neighbours[count++] = window_target(window, rank);
+    }
+    qsort(neighbours, (size_t)count, sizeof(struct target *), by_rank);
+    int *peers = (int *)(neighbours + count);
+    for (int n = 0; n < count; n++) {
+        peers[n] = window_peer(window, neighbours[n]->rank);
+        if (neighbours[n] == window->own) window->lock_slot = n;
     }
     /* The last slot of the lock is for the server, which takes it on behalf of remote origins. The
      * server's process has a slot of its own too, and is woken through that. */
@@ -48,9 +71,8 @@ static int find_neighbours(struct window *window) {
     return MPI_SUCCESS;
 }
 
-static int64_t control_size(const struct window *window) {
-    return (int64_t)round_up(sizeof(struct window_control) + rwlock_size(window->lock_users.count),
-                             _Alignof(struct window_control));
+static int64_t controls_size(const struct window *window) {
+    return window->neighbour_count * control_size(window);
 }
 
 /* Sets each neighbour's `address` to an offset in the mapping, and returns the mapping's size.
@@ -58,17 +80,16 @@ static int64_t control_size(const struct window *window) {
  * empty part of a shared window has no address. */
 static int64_t lay_out(struct window *window, const struct window_part *parts, int64_t *alignment) {
     bool adjacent = window->flavor == MPI_WIN_FLAVOR_SHARED;
-    int64_t page = getpagesize(), end = window->neighbour_count * control_size(window);
-    for (int n = 0; n < window->neighbour_count; n++)
-        adjacent &= !parts[window->neighbours[n]].is_scattered;
+    int64_t page = getpagesize(), end = controls_size(window);
+    for (int n = 0; n < window->neighbour_count; n++) adjacent &= !parts[n].is_scattered;
     *alignment = page;
     for (int n = 0; n < window->neighbour_count && is_allocated(window); n++) {
-        const struct window_part *part = &parts[window->neighbours[n]];
+        const struct window_part *part = &parts[n];
         int64_t wanted = max64(part->alignment, part->size < page ? 2 * CACHE_LINE : page);
         if (!part->size && !adjacent && window->flavor == MPI_WIN_FLAVOR_SHARED) continue;
         if (n == 0 || !adjacent) end = (int64_t)round_up(end, wanted);
         *alignment = max64(*alignment, wanted);
-        window->targets[window->neighbours[n]].address = (char *)(uintptr_t)end;
+        window->neighbours[n]->address = (char *)(uintptr_t)end;
         end = min64(end + min64(part->size, LARGEST_WINDOW), LARGEST_WINDOW);
     }
     return end;
@@ -91,11 +112,47 @@ static int align_mapping(struct window_memory *memory) {
     return MPI_SUCCESS;
 }
 
+static void unmap(struct window_memory *memory) {
+    if (memory->address) segment_unmap(memory->address, memory->size);
+    if (memory->is_reserver) segment_release(memory->offset, memory->size);
+    *memory = (struct window_memory){.offset = -1};
+}
+
+void window_memory_finalize(void) {
+    unmap(&spare);
+}
+
+static void take_spare(struct window_memory *memory) {
+    memory->address = spare.address;
+    memory->offset = spare.offset;
+    memory->is_reserver = spare.is_reserver;
+    spare = (struct window_memory){.offset = -1};
+}
+
+/* The first neighbour finds a zeroed range for all. A failure leaves the offset at -1, which
+ * window_memory_map() reports. */
+static void reserve(struct window *window) {
+    struct window_memory *memory = &window->memory;
+    bool is_shared = window->neighbour_count > 1;
+    if (window->lock_slot != 0) return;
+    if (spare.size == memory->size && (is_shared ? spare.is_reserver : spare.offset < 0)) {
+        take_spare(memory);
+        memset(memory->address, 0, memory->size);
+    } else if (is_shared) {
+        memory->is_reserver = !segment_reserve(memory->size, &memory->offset);
+        if (!memory->is_reserver) memory->offset = -1;
+    }
+}
+
+/* A mapping of the segment shows whatever range is at its offset now, so a spare is never stale. */
 static int map(struct window_memory *memory) {
-    void *address = NULL;
-    if (memory->offset >= 0)
+    if (!memory->address && memory->offset >= 0 && memory->offset == spare.offset &&
+        memory->size == spare.size)
+        take_spare(memory);
+    void *address = memory->address;
+    if (!address && memory->offset >= 0)
         TRY(segment_map(memory->offset, memory->size, &address));
-    else
+    else if (!address)
         address =
             mmap(NULL, memory->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (address == MAP_FAILED)
@@ -105,62 +162,104 @@ static int map(struct window_memory *memory) {
     return (uintptr_t)address % memory->alignment ? align_mapping(memory) : MPI_SUCCESS;
 }
 
-/* The first neighbour reserves the range, and tells the others where it is. `offsets` has room for
- * every member's. */
-static int share_range(struct window *window, int64_t *offsets) {
+/* Collective on the neighbours. A range of control blocks alone has a size that is known from the
+ * start, so its offset can travel with the parts. */
+static int share_parts(struct window *window, struct team *host, struct window_part own,
+                       struct window_part *parts) {
     struct window_memory *memory = &window->memory;
-    int first = window->neighbours[0];
-    if (window->neighbour_count > 1 && first == window->rank &&
-        segment_reserve(memory->size, &memory->offset))
-        memory->offset = -1; /* window_memory_map() reports it */
-    TRY(coll_allgather(&window->comm->collectives,
-                       buffer_of_bytes(&memory->offset, sizeof *offsets),
-                       buffer_of_bytes(offsets, sizeof *offsets)));
-    memory->offset = offsets[first];
-    return MPI_SUCCESS;
+    memory->size = (size_t)controls_size(window);
+    if (!is_allocated(window)) reserve(window);
+    own.range = memory->offset;
+    own.contact = cross_copy_contact(window);
+    TRY(coll_allgather(host, buffer_of_bytes(&own, sizeof own),
+                       buffer_of_bytes(parts, sizeof own)));
+    memory->offset = parts[0].range;
+    memory->size = (size_t)lay_out(window, parts, &memory->alignment);
+    if (!is_allocated(window)) return MPI_SUCCESS;
+    reserve(window);
+    return coll_bcast(host, buffer_of_bytes(&memory->offset, sizeof memory->offset), 0);
 }
 
-int window_memory_plan(struct window *window, struct window_part own, struct window_part *parts) {
-    TRY(coll_allgather(&window->comm->collectives, buffer_of_bytes(&own, sizeof own),
-                       buffer_of_bytes(parts, sizeof own)));
-    for (int rank = 0; rank < window->size; rank++) {
-        window->targets[rank].size = parts[rank].size;
-        window->targets[rank].unit = parts[rank].unit;
+/* Where the window spans hosts, the neighbours form a team of their own for a moment. It borrows a
+ * context that the window's communicator has no other use for. */
+static int share_parts_on_host(struct window *window, struct window_part own,
+                               struct window_part *parts) {
+    struct team host = window->comm->local;
+    struct series peers = {0};
+    for (int n = 0; n < window->neighbour_count; n++)
+        series_append(&peers, window->lock_users.peers[n]);
+    TRY(group_make(&peers, host.group->session, &host.group));
+    host.remote = host.group;
+    host.rank = window->lock_slot;
+    host.size = window->neighbour_count;
+    int error = share_parts(window, &host, own, parts);
+    coll_team_close(&host);
+    p2p_team_close(&host, false);
+    group_release(host.group);
+    return error;
+}
+
+/* False if the kernel will not copy for them. */
+static bool describe_neighbours(struct window *window, const struct window_part *parts) {
+    int count = window->neighbour_count, next = (window->lock_slot + 1) % count;
+    bool copies = count > 1 && !is_allocated(window);
+    for (int n = 0; n < count; n++) {
+        struct target *target = window->neighbours[n];
+        target->size = parts[n].size;
+        target->unit = parts[n].unit;
+        target->base = parts[n].base;
+        target->is_described = target->was_asked = true;
+        if (copies && target != window->own) target->pid = (int)parts[n].contact.pid;
     }
+    return !copies || cross_copy_probe(window, window->neighbours[next], parts[next].contact);
+}
+
+int window_memory_plan(struct window *window, struct window_part own, struct team *all,
+                       bool *is_reachable) {
     TRY(find_neighbours(window));
-    if (window->flavor == MPI_WIN_FLAVOR_SHARED && window->neighbour_count < window->size)
+    bool is_on_one_host = window->neighbour_count == window->size;
+    if (window->flavor == MPI_WIN_FLAVOR_SHARED && !is_on_one_host)
         return error_raise(MPI_ERR_RMA_SHARED,
                            "the communicator's members cannot all share memory; split it with "
                            "MPI_Comm_split_type and MPI_COMM_TYPE_SHARED first");
-    window->memory.size = (size_t)lay_out(window, parts, &window->memory.alignment);
-    return is_allocated(window) ? share_range(window, (int64_t *)parts) : MPI_SUCCESS;
+    struct window_part *parts = malloc((size_t)window->neighbour_count * sizeof *parts);
+    if (!parts) return error_no_memory("a window");
+    int error = is_on_one_host ? share_parts(window, all, own, parts)
+                               : share_parts_on_host(window, own, parts);
+    *is_reachable = !error && describe_neighbours(window, parts);
+    free(parts);
+    return error;
 }
 
 static bool overlaps(const struct window *window, uintptr_t start, uintptr_t end) {
     if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC)
         return range_overlapping(window->attached, start, end);
     if (!window->control) return false; /* another thread is making it, and has yet to map it */
-    const struct target *own = &window->targets[window->rank];
+    const struct target *own = window->own;
     uintptr_t first = (uintptr_t)(is_allocated(window) ? window->memory.address : own->address);
     size_t size = is_allocated(window) ? window->memory.size : (size_t)own->size;
     return size && first < end && start < first + size;
 }
 
-static void mark_aliased(struct window *window) {
+/* Other processes then leave their updates to this one's server, which takes the aliases' mutex. */
+static int mark_aliased(struct window *window) {
     window->is_aliased = true;
+    atomic_store(&window->control->is_aliased, true);
     for (int n = 0; n < window->neighbour_count; n++)
-        window->targets[window->neighbours[n]].has_fast_atomics = false;
+        window->neighbours[n]->has_fast_atomics = false;
+    return server_run_in_background(window);
 }
 
 /* The window has gained this memory. The call holds the whole process, so no thread is in the midst
  * of an update on a window that is marked here. */
-static void find_aliases(struct window *window, uintptr_t start, uintptr_t size) {
+static int find_aliases(struct window *window, uintptr_t start, uintptr_t size) {
     list_for_each (node, &open_windows) {
         struct window *other = container_of(node, struct window, node);
         if (other == window || !size || !overlaps(other, start, start + size)) continue;
-        mark_aliased(other);
-        mark_aliased(window);
+        TRY(mark_aliased(other));
+        TRY(mark_aliased(window));
     }
+    return MPI_SUCCESS;
 }
 
 int window_memory_map(struct window *window, void *base) {
@@ -168,24 +267,25 @@ int window_memory_map(struct window *window, void *base) {
      * here, so all members will report its reason. */
     if (window->neighbour_count > 1 && window->memory.offset < 0) return MPI_ERR_NO_MEM;
     TRY(map(&window->memory));
+    struct target *own = window->own;
     for (int n = 0; n < window->neighbour_count; n++) {
-        struct target *target = &window->targets[window->neighbours[n]];
+        struct target *target = window->neighbours[n];
         target->control =
             (struct window_control *)(window->memory.address + n * control_size(window));
-        target->address =
-            target->address ? window->memory.address + (uintptr_t)target->address : base;
-        target->is_direct = window->flavor != MPI_WIN_FLAVOR_DYNAMIC;
-        struct buffer exposed = target_buffer(target, 0, target->size, datatype_byte);
-        target->has_fast_atomics =
-            target->is_direct && buffer_cpu_address(&exposed, 0, &(char *){NULL});
+        if (target->address) target->address = window->memory.address + (uintptr_t)target->address;
+        target->is_direct = target->has_fast_atomics = is_allocated(window);
     }
-    /* Allocated memory is new, so no other window has it yet. */
-    if (window->flavor == MPI_WIN_FLAVOR_CREATE)
-        find_aliases(window, (uintptr_t)base, (uintptr_t)window->targets[window->rank].size);
-    window->control = window->targets[window->rank].control;
+    window->control = own->control;
     update_prepare(window);
     if (is_allocated(window)) registration_own(window->memory.address, window->memory.size);
-    return MPI_SUCCESS;
+    /* Allocated memory is new, so no other window has it yet. */
+    if (window->flavor != MPI_WIN_FLAVOR_CREATE) return MPI_SUCCESS;
+    struct buffer exposed = exposed_buffer(base, own->size);
+    own->address = base;
+    own->memory = exposed.memory;
+    own->is_direct = true;
+    own->has_fast_atomics = buffer_cpu_address(&exposed, 0, &(char *){NULL});
+    return find_aliases(window, (uintptr_t)base, (uintptr_t)own->size);
 }
 
 static void detach(struct window *window, struct range *region) {
@@ -196,12 +296,11 @@ static void detach(struct window *window, struct range *region) {
 void window_memory_close(struct window *window) {
     struct window_memory *memory = &window->memory;
     while (window->attached) detach(window, window->attached);
-    if (memory->address) {
-        registration_disown(memory->address);
-        segment_unmap(memory->address, memory->size);
-    }
-    if (memory->offset >= 0 && window->neighbours[0] == window->rank)
-        segment_release(memory->offset, memory->size);
+    if (memory->address && is_allocated(window)) registration_disown(memory->address);
+    if (!memory->address || (int64_t)memory->size > controls_size(window) + LARGEST_SPARE)
+        return unmap(memory);
+    unmap(&spare);
+    spare = *memory;
     *memory = (struct window_memory){.offset = -1};
 }
 
@@ -210,11 +309,12 @@ int window_shared_query(struct window *window, int rank, int64_t *size, int64_t 
     if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC)
         return error_raise(MPI_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
     if (rank == MPI_PROC_NULL) {
-        rank = 0;
-        while (rank + 1 < window->size && !window->targets[rank].size) rank++;
+        int n = 0;
+        while (n + 1 < window->neighbour_count && !window->neighbours[n]->size) n++;
+        rank = window->neighbours[n]->rank;
     }
     TRY(window_check_rank(window, rank));
-    const struct target *target = &window->targets[rank];
+    const struct target *target = window_target(window, rank);
     window->shares_addresses = true;
     *size = target->is_direct ? target->size : 0;
     *unit = target->unit;
@@ -243,10 +343,18 @@ int window_attach(struct window *window, void *base, int64_t size) {
         return error_raise(MPI_ERR_RMA_ATTACH,
                            "the memory at %p overlaps what was attached at %p; detach that first",
                            base, (void *)region->start);
-    if (!(region = malloc(sizeof *region))) return error_no_memory("an attached region");
-    *region = (struct range){.start = start, .end = end};
-    range_insert(&window->attached, region);
-    find_aliases(window, start, (uintptr_t)size);
+    struct sluice_memory memory = exposed_buffer(base, size).memory;
+    bool is_host = memory.kind == SLUICE_MEMORY_HOST;
+    TRY(find_aliases(window, start, (uintptr_t)size));
+    if (!is_host || !cross_copy_can_list(window)) TRY(server_run_in_background(window));
+    struct attachment *attachment = malloc(sizeof *attachment);
+    if (!attachment) return error_no_memory("an attached region");
+    *attachment = (struct attachment){{.start = start, .end = end}, memory};
+    range_insert(&window->attached, &attachment->range);
+    if (is_host)
+        cross_copy_list(window, start, end);
+    else
+        window->own->memory = memory;
     return MPI_SUCCESS;
 }
 
@@ -254,12 +362,14 @@ int window_detach(struct window *window, const void *base) {
     TRY(require_dynamic(window));
     uintptr_t start = (uintptr_t)base;
     struct range *region = range_overlapping(window->attached, start, start + 1);
-    if (region && region->start == start)
+    if (region && region->start == start) {
+        cross_copy_unlist(window, start);
         detach(window, region);
-    else if (window->empty_attachments)
+    } else if (window->empty_attachments) {
         window->empty_attachments--;
-    else
+    } else {
         return error_raise(MPI_ERR_RMA_ATTACH, "no memory was attached at %p", base);
+    }
     return MPI_SUCCESS;
 }
 
@@ -273,4 +383,15 @@ bool window_holds(const struct window *window, int64_t address, int64_t size) {
         next = region->end;
     }
     return true;
+}
+
+/* A dynamic window's own `memory` is the host's until another kind has been attached. */
+struct buffer window_own_buffer(const struct window *window, int64_t offset, int64_t count,
+                                struct datatype *type) {
+    struct buffer items = target_buffer(window->own, offset, count, type);
+    if (likely(items.memory.kind == SLUICE_MEMORY_HOST)) return items;
+    const struct range *region =
+        range_overlapping(window->attached, (uintptr_t)offset, (uintptr_t)offset + 1);
+    if (region) items.memory = container_of(region, struct attachment, range)->memory;
+    return items;
 }

@@ -6,12 +6,11 @@
 #include "rma/lock.h"
 #include "rma/pending.h"
 
-int window_open_locked(struct window *window, int rank) {
-    TRY(target_await_other_locker(window, rank));
-    if (window->targets[rank].state == TARGET_OPEN) return MPI_SUCCESS;
+int window_open_locked(struct window *window, struct target *target) {
+    TRY(target_await_other_locker(window, target));
+    if (target->state == TARGET_OPEN) return MPI_SUCCESS;
     if (window->access != ACCESS_LOCK_ALL) return window_refuse_epoch(window, "its target locked");
-    window->lock_count++;
-    return target_lock(window, rank, window->targets[window->rank].lock);
+    return target_lock(window, target, window->own->lock);
 }
 
 /* Ends a fence epoch that the program has left open, where the window needs no epochs. */
@@ -23,10 +22,10 @@ static void leave_fence_epoch(struct window *window) {
 }
 
 /* MPI_Win_lock_all has locked the target already, so only the unlock has work to do. */
-static int lock_within_lock_all(struct window *window, int rank) {
+static int lock_within_lock_all(struct window *window, struct target *target) {
     tolerate("MPI_Win_lock is called inside an MPI_Win_lock_all epoch; use MPI_Win_flush alone");
-    TRY(window_open_locked(window, rank));
-    window->targets[rank].is_nested = true;
+    TRY(window_open_locked(window, target));
+    target->is_nested = true;
     return MPI_SUCCESS;
 }
 
@@ -37,17 +36,18 @@ int window_lock(struct window *window, int type, int rank, int assertions) {
     TRY(window_check_assertions(assertions, MPI_MODE_NOCHECK));
     if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
     TRY(window_check_rank(window, rank));
+    struct target *target = window_target(window, rank);
     if (window->access == ACCESS_LOCK_ALL && type == MPI_LOCK_SHARED)
-        return lock_within_lock_all(window, rank);
+        return lock_within_lock_all(window, target);
     leave_fence_epoch(window);
     if (window->access != ACCESS_NONE && window->access != ACCESS_LOCKS)
         return window_refuse_epoch(window, "the last access epoch to be closed");
-    if (window->targets[rank].state != TARGET_CLOSED)
+    if (target->state != TARGET_CLOSED)
         return error_raise(MPI_ERR_RMA_SYNC, "rank %d is locked already; unlock it first", rank);
     window_begin_access(window, ACCESS_LOCKS);
     window->lock_count++;
     enum lock_mode mode = type == MPI_LOCK_SHARED ? LOCK_SHARED : LOCK_EXCLUSIVE;
-    int error = target_lock(window, rank, assertions ? LOCK_NONE : mode);
+    int error = target_lock(window, target, assertions ? LOCK_NONE : mode);
     if (error && --window->lock_count == 0) window->access = ACCESS_NONE;
     return error;
 }
@@ -55,18 +55,18 @@ int window_lock(struct window *window, int type, int rank, int assertions) {
 int window_unlock(struct window *window, int rank) {
     if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
     TRY(window_check_rank(window, rank));
-    if (unlikely(window->targets[rank].is_nested)) {
-        window->targets[rank].is_nested = false;
+    struct target *target = window_target(window, rank);
+    if (unlikely(target->is_nested)) {
+        target->is_nested = false;
         return window_finish_operations(window, rank, PENDING_ACCESSES);
     }
-    if (window->access != ACCESS_LOCKS || window->targets[rank].state != TARGET_OPEN)
+    if (window->access != ACCESS_LOCKS || target->state != TARGET_OPEN)
         return window_refuse_epoch(window, "an MPI_Win_lock of that rank");
-    TRY(target_unlock(window, rank));
+    TRY(target_unlock(window, target));
     if (--window->lock_count == 0) window->access = ACCESS_NONE;
     return window_finish_operations(window, rank, PENDING_ACCESSES);
 }
 
-/* In this epoch `lock_count` counts the remote targets that have been opened. */
 int window_lock_all(struct window *window, int assertions) {
     TRY(window_check_assertions(assertions, MPI_MODE_NOCHECK));
     leave_fence_epoch(window);
@@ -84,19 +84,17 @@ int window_lock_all(struct window *window, int assertions) {
 int window_unlock_all(struct window *window) {
     if (window->access != ACCESS_LOCK_ALL)
         return window_refuse_epoch(window, "an MPI_Win_lock_all");
-    for (int n = 0; n < window->neighbour_count; n++)
-        TRY(target_unlock(window, window->neighbours[n]));
-    for (int rank = 0; rank < window->size && window->lock_count; rank++)
-        if (window->targets[rank].state != TARGET_CLOSED) TRY(target_unlock(window, rank));
-    window->lock_count = 0;
+    for_each_target (target, window)
+        if (target->state != TARGET_CLOSED) TRY(target_unlock(window, target));
     window->access = ACCESS_NONE;
     return window_finish_operations(window, EVERY_RANK, PENDING_ACCESSES);
 }
 
 int window_drop_locks(struct window *window) {
     if (window->access == ACCESS_LOCK_ALL) return window_unlock_all(window);
-    for (int rank = 0; rank < window->size && window->access == ACCESS_LOCKS; rank++)
-        if (window->targets[rank].state != TARGET_CLOSED) TRY(window_unlock(window, rank));
+    for_each_target (target, window)
+        if (window->access == ACCESS_LOCKS && target->state != TARGET_CLOSED)
+            TRY(window_unlock(window, target->rank));
     return MPI_SUCCESS;
 }
 
@@ -116,7 +114,7 @@ static NOINLINE int flush(struct window *window, int rank, unsigned traits) {
     if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
     TRY(window_check_rank(window, rank));
     if (window->access != ACCESS_LOCK_ALL &&
-        (window->access != ACCESS_LOCKS || window->targets[rank].state == TARGET_CLOSED))
+        (window->access != ACCESS_LOCKS || window_target(window, rank)->state == TARGET_CLOSED))
         TRY(check_flush_without_lock(window, "an MPI_Win_lock of that rank, or MPI_Win_lock_all"));
     return window_finish_operations(window, rank, traits);
 }

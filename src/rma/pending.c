@@ -11,10 +11,10 @@ static struct pending_op *pending_at(struct list *node) {
     return container_of(node, struct pending_op, node);
 }
 
-void pending_begin(struct pending_op *pending, struct window *window, int rank,
+void pending_begin(struct pending_op *pending, struct window *window, struct target *target,
                    void (*done)(struct completion *)) {
-    *pending =
-        (struct pending_op){completion_of(done), window, rank, .serial = window->pending_serial++};
+    *pending = (struct pending_op){completion_of(done), window, target,
+                                   .serial = window->pending_serial++};
     list_append(&window->pending, &pending->node);
     window->pending_count++;
     object_retain(&window->object);
@@ -23,7 +23,7 @@ void pending_begin(struct pending_op *pending, struct window *window, int rank,
 void pending_end(struct pending_op *pending) {
     struct window *window = pending->window;
     if (unlikely(pending->completion.error))
-        window_defer_error(window, pending->rank, pending->completion.error);
+        window_defer_error(window, pending->target, pending->completion.error);
     list_remove(&pending->node);
     window->pending_count--;
     object_release(&window->object);
@@ -36,14 +36,14 @@ static void unbatched_done(struct completion *completion) {
     free(pending);
 }
 
-struct pending_op *pending_make(struct window *window, int rank, struct completion *user,
-                                size_t size) {
+struct pending_op *pending_make(struct window *window, struct target *target,
+                                struct completion *user, size_t size) {
     struct pending_op *pending = malloc(size);
     if (!pending) {
         (void)error_no_memory("one-sided operations");
         return NULL;
     }
-    pending_begin(pending, window, rank, unbatched_done);
+    pending_begin(pending, window, target, unbatched_done);
     pending->traits = PENDING_ACCESSES | PENDING_USES_ORIGIN | PENDING_UNBATCHED;
     pending->user = user;
     if (user) user->parts++;
@@ -60,7 +60,7 @@ struct pending_wait {
 
 static bool is_awaited(const struct pending_wait *wait, const struct pending_op *pending) {
     return pending->serial < wait->before && pending->traits & wait->traits &&
-           (wait->rank == EVERY_RANK || wait->rank == pending->rank);
+           (wait->rank == EVERY_RANK || wait->rank == pending->target->rank);
 }
 
 static bool are_complete(void *subject) {
@@ -77,15 +77,15 @@ static void describe(void *subject, struct wait_account *account) {
     list_for_each (node, &wait->window->pending) {
         const struct pending_op *pending = pending_at(node);
         if (!is_awaited(wait, pending)) continue;
-        account_add_peer(account, window_peer(wait->window, pending->rank));
+        account_add_peer(account, window_peer(wait->window, pending->target->rank));
         if (pending->traits & PENDING_LOCKS) account_add_anyone(account); /* any may hold it */
-        if (wait->window->targets[pending->rank].may_bypass) account_add_outside(account);
+        if (pending->target->may_bypass) account_add_outside(account);
         if (!first) first = pending;
     }
     if (first)
         account_add_text(account, "for %s rank %d, %s",
                          first->traits & PENDING_LOCKS ? "the lock of" : "operations on",
-                         first->rank, wait->window->comm->scope.name);
+                         first->target->rank, wait->window->comm->scope.name);
 }
 
 int pending_await(struct window *window, int rank, unsigned traits) {
@@ -94,9 +94,9 @@ int pending_await(struct window *window, int rank, unsigned traits) {
     if (are_complete(&wait)) return MPI_SUCCESS;
     if (rank == EVERY_RANK)
         batches_send_all(window);
-    else if (window->targets[rank].batch)
-        batch_send(window->targets[rank].batch);
-    return wait_until(window_engine(window), &kind, &wait);
+    else if (window_target(window, rank)->batch)
+        batch_send(window_target(window, rank)->batch);
+    return are_complete(&wait) ? MPI_SUCCESS : wait_until(window_engine(window), &kind, &wait);
 }
 
 static bool has_room(void *subject) {

@@ -13,12 +13,14 @@ enum pending_trait {
     PENDING_USES_ORIGIN = 2, /* the origin's buffers are not free yet */
     PENDING_UNBATCHED = 4,   /* it is in no batch, so later batches may overtake it */
     PENDING_LOCKS = 8,
+    PENDING_RELEASES = 16,  /* the card gives up a lock, which only MPI_Win_free waits for */
+    PENDING_DESCRIBES = 32, /* it brings the target's description */
 };
 
 struct pending_op {
     struct completion completion;
     struct window *window;
-    int rank;
+    struct target *target;
     unsigned traits;
     uint64_t serial;
     struct completion *user; /* of an unbatched operation's request; may be NULL */
@@ -26,14 +28,14 @@ struct pending_op {
 };
 
 /* Lists it in the window. Its completion starts with one part, which is the caller's. */
-void pending_begin(struct pending_op *pending, struct window *window, int rank,
+void pending_begin(struct pending_op *pending, struct window *window, struct target *target,
                    void (*done)(struct completion *));
 /* Takes it off the list, and leaves its error, if it has one, for the next flush. */
 void pending_end(struct pending_op *pending);
 /* Begins an unbatched operation, which is the first member of `size` new bytes and frees them when
  * it ends. NULL means MPI_ERR_NO_MEM, which has been explained. */
-struct pending_op *pending_make(struct window *window, int rank, struct completion *user,
-                                size_t size);
+struct pending_op *pending_make(struct window *window, struct target *target,
+                                struct completion *user, size_t size);
 
 /* Waits until the window has fewer than PENDING_LIMIT. */
 MUST_USE int pending_await_room(struct window *window);

@@ -1,7 +1,35 @@
 #include "rma/protocol.h"
 
+#include "base/cpu.h"
 #include "base/report.h"
 #include "p2p/p2p.h"
+
+struct update command_update(const struct rma_command *command, int64_t run,
+                             const struct buffer *memory, char *results) {
+    bool is_swap = command->kind == COMMAND_SWAP;
+    int64_t at = run * command->length;
+    const char *operand = (const char *)(command + 1) + at;
+    return (struct update){.op = is_swap ? NULL : op_named(command->op),
+                           .memory = memory,
+                           .size = command->length,
+                           .operand = command->operand_size ? operand : NULL,
+                           .expected = is_swap ? operand + command->length : NULL,
+                           .result = command->fetch != NO_FETCH ? results + at : NULL};
+}
+
+void command_apply(const struct rma_command *command, int64_t run, char *copy, char *results) {
+    int64_t length = command->length;
+    if (command->kind == COMMAND_PUT) {
+        copy_bytes(copy, (const char *)(command + 1) + run * length, (size_t)length);
+    } else if (command->kind == COMMAND_GET) {
+        copy_bytes(results + run * length, copy, (size_t)length);
+    } else {
+        struct datatype *element = command_element(command);
+        struct buffer memory = buffer_of(copy, length / element->size, element);
+        struct update update = command_update(command, run, &memory, results);
+        update_exclusively(&update);
+    }
+}
 
 /* For a lack of memory. Half of an exchange may be under way, so the other end would wait for ever,
  * and inside a poll there is no call to return an error from. */

@@ -10,11 +10,14 @@
  * A long run of a put or get travels as a message of its own, which a transport can move without a
  * copy.
  *
+ * An origin's first batch for a target asks for its description, which then opens the reply's data.
+ * So a member learns the size, displacement unit and keys of only those that it deals with.
+ *
  * An empty message in place of a batch raises the age of the origin's waiting request for a shared
  * lock (see memory/rwlock.h), and has no reply. */
 #pragma once
 
-#include "rma/window.h"
+#include "rma/update.h"
 
 enum {
     BATCH_LIMIT = 16 << 10, /* bytes in a batch, and in the data of its reply */
@@ -37,6 +40,8 @@ enum command_kind {
     COMMAND_UNLOCK,
 };
 
+#define UPDATE_KINDS (1U << COMMAND_UPDATE | 1U << COMMAND_SWAP)
+
 /* A command's operand follows it, padded to a multiple of 8 bytes. */
 struct rma_command {
     uint8_t kind;
@@ -51,7 +56,16 @@ struct rma_command {
 };
 
 struct batch_header {
-    int64_t fetched_size;
+    int32_t fetched_size;
+    int32_t wants_description;
+};
+
+struct target_description {
+    int64_t size, unit;
+    uint64_t base;
+    int32_t has_memory_key;
+    int32_t lock_users; /* of its rwlock, if it has a key for its control block; or else 0 */
+    struct sluice_ticket memory_key, control_key;
 };
 
 /* The fetched data follows it. */
@@ -66,6 +80,27 @@ struct reply_header {
 static inline bool element_has_padding(const struct datatype *element) {
     return element->size != element->extent;
 }
+
+static inline const struct rma_command *command_after(const struct rma_command *command) {
+    return (const void *)((const char *)(command + 1) + round_up(command->operand_size, 8));
+}
+
+/* What each of the command's runs is an array of. */
+static inline struct datatype *command_element(const struct rma_command *command) {
+    return command->kind == COMMAND_UPDATE ? datatype_named(command->element) : datatype_byte;
+}
+
+/* The bytes of the window that one run covers. An element with padding is a run by itself. */
+static inline int64_t command_span(const struct rma_command *command) {
+    const struct datatype *element = command_element(command);
+    return element_has_padding(element) ? element->true_extent : command->length;
+}
+
+/* One run of an accumulate or a swap, on `memory`. What all its runs fetch goes to `results`. */
+struct update command_update(const struct rma_command *command, int64_t run,
+                             const struct buffer *memory, char *results);
+/* Carries out one run of a put, get, accumulate or swap on a private copy of the window's bytes. */
+void command_apply(const struct rma_command *command, int64_t run, char *copy, char *results);
 
 /* A completion counter: `done` runs when all its parts have finished. */
 struct completion {

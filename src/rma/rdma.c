@@ -1,140 +1,132 @@
 #include "rma/rdma.h"
 
-#include "base/map.h"
-#include "boot/peer.h"
-#include "coll/coll.h"
-#include "comm/comm.h"
+#include "base/report.h"
+#include "config/parameters.h"
+#include "os/memory_checker.h"
 #include "p2p/link.h"
 #include "rma/pending.h"
-#include "transport/transport.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-/* A member's key is one word that names its transport, or 0 if it has registered nothing, and then
- * the words of its ticket. Only as many words are kept as the longest ticket in the window uses. */
+/* What this member has registered. Either region may be NULL. */
 struct window_rdma {
     struct sluice_endpoint *endpoint;
-    void *region;       /* this member's registered memory, or NULL */
-    uint64_t transport; /* the first word of the keys that `endpoint` can use */
-    int64_t key_words;
-    uint64_t *keys; /* by rank */
+    void *memory, *control;
+    struct sluice_ticket memory_key, control_key;
 };
 
 struct rdma_op {
     struct pending_op pending; /* first, for pending_make() */
-    struct sluice_access access;
-    struct sluice_ticket ticket;
+    struct rdma_access access;
 };
-
-static bool uses_network(const struct window *window) {
-    for (int rank = 0; rank < window->size; rank++)
-        if (peer_local_rank(window_peer(window, rank)) < 0) return true;
-    return !transport_is_allowed("sm");
-}
-
-/* Fills in this member's key, and returns how many of its words matter. */
-static int64_t register_memory(struct window *window, uint64_t *key) {
-    struct window_rdma *rdma = window->rdma;
-    const struct sluice_transport *transport = rdma->endpoint->transport;
-    const struct target *own = &window->targets[window->rank];
-    struct buffer exposed = buffer_of_bytes(own->address, own->size);
-    struct sluice_ticket ticket = {0};
-    struct sluice_memory memory;
-    void *address;
-    rdma->transport = hash_bytes(0, transport->name, strlen(transport->name)) | 1;
-    if (buffer_device_address(&exposed, rdma->endpoint->memory_kinds, &address, &memory) &&
-        address && own->size)
-        rdma->region =
-            transport->region_open(rdma->endpoint, address, (size_t)own->size, memory, &ticket);
-    if (!rdma->region) return 0;
-    key[0] = rdma->transport;
-    memcpy(&key[1], &ticket, sizeof ticket);
-    return 1 + (int64_t)(ticket_length(&ticket) / sizeof *key);
-}
-
-static int share_keys(struct window *window, const uint64_t *key) {
-    struct window_rdma *rdma = window->rdma;
-    struct team *team = &window->comm->collectives;
-    int64_t key_size = rdma->key_words * (int64_t)sizeof *key;
-    rdma->keys = malloc((size_t)(window->size * key_size));
-    TRY(team_agree_on_error(team, rdma->keys ? MPI_SUCCESS : error_no_memory("a window")));
-    return coll_allgather(team, buffer_of_bytes(key, key_size),
-                          buffer_of_bytes(rdma->keys, key_size));
-}
-
-int rdma_open(struct window *window) {
-    struct window_rdma *rdma = window->rdma = calloc(1, sizeof *rdma);
-    if (!rdma) return error_no_memory("a window");
-    if (uses_network(window)) rdma->endpoint = transport_for_regions(window->object.channel);
-    uint64_t key[1 + SLUICE_TICKET_WORDS] = {0};
-    if (rdma->endpoint) rdma->key_words = register_memory(window, key);
-    TRY(coll_allreduce(&window->comm->collectives, MPI_IN_PLACE,
-                       buffer_of(&rdma->key_words, 1, datatype_named(HANDLE_INT64_T)),
-                       op_named(HANDLE_MAX)));
-    if (rdma->key_words) TRY(share_keys(window, key));
-    if (!rdma->key_words || !rdma->endpoint) rdma_close(window);
-    return MPI_SUCCESS;
-}
-
-void rdma_close(struct window *window) {
-    struct window_rdma *rdma = window->rdma;
-    if (!rdma) return;
-    if (rdma->endpoint && rdma->region)
-        rdma->endpoint->transport->region_close(rdma->endpoint, rdma->region);
-    free(rdma->keys);
-    free(rdma);
-    window->rdma = NULL;
-}
 
 static struct channel *channel_of(const struct window *window) {
     return team_channel(&window->comm->messages);
 }
 
-/* If the link cannot be opened, the command that is sent instead reports why. */
-static struct link *link_for_rdma(struct window *window, int rank) {
-    struct link *link;
-    if (link_open(channel_of(window), window_peer(window, rank), &link)) return NULL;
-    return link_is_connected(link) && link->shared.endpoint == window->rdma->endpoint ? link : NULL;
+static struct link *connected_link(const struct window *window, int rank) {
+    struct link *link = link_find(channel_of(window), window_peer(window, rank));
+    return link && link_is_connected(link) ? link : NULL;
 }
 
-static void access_done(struct sluice_access *access, bool succeeded) {
-    struct pending_op *pending = &container_of(access, struct rdma_op, access)->pending;
-    channel_of(pending->window)->bulks_moving--;
-    completion_finish(&pending->completion, succeeded ? MPI_SUCCESS : MPI_ERR_PROC_ABORTED);
+/* A card's hold on a lock does not name its owner, so it is no use in a job that outlives a rank.
+ */
+static bool may_work_locks(const struct sluice_endpoint *endpoint) {
+    unsigned needed = 1U << SLUICE_FETCH_ADD | 1U << SLUICE_COMPARE_SWAP;
+    return (endpoint->operations & needed) == needed && parameters.osc_card_atomics &&
+           parameters.btl_abort_on_failure;
+}
+
+static void register_memory(struct window *window, struct sluice_endpoint *endpoint) {
+    struct window_rdma *rdma = window->rdma = allocate_or_abort(sizeof *rdma, "a window");
+    const struct target *own = window->own;
+    struct buffer exposed = target_buffer(own, 0, own->size, datatype_byte);
+    struct sluice_memory memory;
+    void *address;
+    rdma->endpoint = endpoint;
+    if (!buffer_device_address(&exposed, endpoint->memory_kinds, &address, &memory) || !address ||
+        !own->size || checker_tracks_definedness())
+        return;
+    rdma->memory = endpoint->transport->region_open(endpoint, address, (size_t)own->size, memory,
+                                                    &rdma->memory_key);
+    if (!rdma->memory || memory.kind != SLUICE_MEMORY_HOST || !may_work_locks(endpoint)) return;
+    rdma->control = endpoint->transport->region_open(
+        endpoint, window->control, (size_t)control_size(window), memory, &rdma->control_key);
+    if (rdma->control) update_change_to_lock(window, own);
+}
+
+void rdma_add_keys(struct window *window, int origin, struct target_description *description) {
+    const struct link *link = connected_link(window, origin);
+    if (!link || !link->transport->region_open) return;
+    if (!window->rdma) register_memory(window, link->shared.endpoint);
+    const struct window_rdma *rdma = window->rdma;
+    if (rdma->endpoint != link->shared.endpoint || !rdma->memory) return;
+    description->has_memory_key = true;
+    description->lock_users = rdma->control ? window->lock_users.count : 0;
+    description->memory_key = rdma->memory_key;
+    description->control_key = rdma->control_key;
+}
+
+void rdma_close(struct window *window) {
+    struct window_rdma *rdma = window->rdma;
+    if (!rdma) return;
+    if (rdma->memory) rdma->endpoint->transport->region_close(rdma->endpoint, rdma->memory);
+    if (rdma->control) rdma->endpoint->transport->region_close(rdma->endpoint, rdma->control);
+    free(rdma);
+    window->rdma = NULL;
+}
+
+void rdma_take_keys(struct window *window, struct target *target,
+                    const struct target_description *description) {
+    const struct link *link = connected_link(window, target->rank);
+    if (!description->has_memory_key || !link || !link->transport->region_access) return;
+    const struct sluice_endpoint *endpoint = link->shared.endpoint;
+    target->keys = allocate_or_abort(sizeof *target->keys, "a window's keys");
+    *target->keys =
+        (struct target_keys){endpoint, may_work_locks(endpoint) ? description->lock_users : 0,
+                             description->memory_key, description->control_key};
+}
+
+/* If the link has failed, the command that is sent instead reports why. */
+struct link *rdma_link(struct window *window, const struct target *target) {
+    struct link *link = target->keys ? connected_link(window, target->rank) : NULL;
+    return link && link->shared.endpoint == target->keys->endpoint ? link : NULL;
+}
+
+static void access_done(struct sluice_access *request, bool succeeded) {
+    struct rdma_access *access = container_of(request, struct rdma_access, request);
+    channel_of(access->window)->bulks_moving--;
+    completion_finish(access->completion, succeeded ? MPI_SUCCESS : MPI_ERR_PROC_ABORTED);
+}
+
+bool rdma_submit(struct link *link, struct rdma_access *access) {
+    access->request.done = access_done;
+    link->channel->bulks_moving++;
+    return link->transport->region_access(&link->shared, &access->request);
 }
 
 int rdma_start(struct window *window, const struct rma_access *access, int64_t offset,
                struct buffer own, bool *is_started) {
-    const struct window_rdma *rdma = window->rdma;
-    const uint64_t *key = rdma ? &rdma->keys[access->rank * rdma->key_words] : NULL;
-    struct sluice_memory memory;
-    void *address;
+    struct target *target = access->member;
+    struct sluice_access request = {.operation =
+                                        access->kind == COMMAND_PUT ? SLUICE_PUT : SLUICE_GET,
+                                    .size = (uint64_t)buffer_size(&own),
+                                    .offset = (uint64_t)offset};
     *is_started = false;
-    if (!key || key[0] != rdma->transport ||
-        !buffer_device_address(&own, rdma->endpoint->memory_kinds, &address, &memory))
+    if (!target->keys || !buffer_device_address(&own, target->keys->endpoint->memory_kinds,
+                                                &request.buffer, &request.memory))
         return MPI_SUCCESS;
     /* The link may fail during a wait, so it is looked at afterwards. */
     TRY(pending_await_room(window));
-    struct link *link = link_for_rdma(window, access->rank);
+    struct link *link = rdma_link(window, target);
     if (!link) return MPI_SUCCESS;
 
     struct rdma_op *op =
-        (struct rdma_op *)pending_make(window, access->rank, access->completion, sizeof *op);
+        (struct rdma_op *)pending_make(window, target, access->completion, sizeof *op);
     if (!op) return MPI_ERR_NO_MEM;
-    op->ticket = (struct sluice_ticket){0};
-    memcpy(&op->ticket, &key[1], (size_t)(rdma->key_words - 1) * sizeof *key);
-    op->access =
-        (struct sluice_access){.operation = access->kind == COMMAND_PUT ? SLUICE_PUT : SLUICE_GET,
-                               .buffer = address,
-                               .size = (uint64_t)buffer_size(&own),
-                               .memory = memory,
-                               .region = &op->ticket,
-                               .offset = (uint64_t)offset,
-                               .done = access_done};
-    link->channel->bulks_moving++;
-    if (link->transport->region_access(&link->shared, &op->access))
-        op->pending.traits &= ~(unsigned)PENDING_USES_ORIGIN;
+    request.region = &target->keys->memory;
+    op->access = (struct rdma_access){request, window, &op->pending.completion};
+    if (rdma_submit(link, &op->access)) op->pending.traits &= ~(unsigned)PENDING_USES_ORIGIN;
     *is_started = true;
     return MPI_SUCCESS;
 }

@@ -1,11 +1,16 @@
-/* Turns an operation on a remote target into RDMA accesses, long transfers or batched commands. */
+/* Turns an operation on a remote target into the kernel's copies, RDMA accesses, long transfers or
+ * batched commands. */
 #include "rma/remote.h"
 
 #include "observe/counters.h"
 #include "rma/batch.h"
+#include "rma/cross_copy.h"
+#include "rma/epoch.h"
 #include "rma/rdma.h"
 
 enum { RUNS_AT_ONCE = 256, LONG_RUN = BATCH_LIMIT, LONG_TAG_SETS = 1 << 24 };
+/* From this length on, a system call of its own costs a run less than the copies into a batch. */
+enum { LONG_COPIED_RUN = 2048 };
 
 /* Runs of one length at a constant stride, and where their bytes start in the packed form. */
 struct strided_runs {
@@ -49,7 +54,7 @@ static int add_batched(struct window *window, const struct rma_access *access,
     int64_t grain = element_of(access)->size, run_done = 0;
     while (piece.count > 0) {
         struct rma_batch *batch;
-        TRY(batch_with_room(window, access->rank, access->origin ? 2 * grain : 0,
+        TRY(batch_with_room(window, access->member, access->origin ? 2 * grain : 0,
                             access->result ? grain : 0, &batch));
         int64_t room = access->origin ? batch_operand_room(batch) : BATCH_LIMIT;
         if (access->result) room = min64(room, BATCH_LIMIT - batch->header.fetched_size);
@@ -73,13 +78,15 @@ static int add_batched(struct window *window, const struct rma_access *access,
 /* Moves the whole of `data` to or from one run at `address` in the target's window. */
 static int add_long(struct window *window, const struct rma_access *access, int64_t address,
                     struct buffer data) {
-    int rank = access->rank;
+    if (cross_copy_run(window, access, address, data)) return MPI_SUCCESS;
+    int rank = access->member->rank;
     bool is_started;
     TRY(rdma_start(window, access, address, data, &is_started));
     if (is_started) return MPI_SUCCESS;
     struct rma_batch *batch;
-    TRY(batch_with_room(window, rank, 0, 0, &batch));
-    struct pending_op *pending = pending_make(window, rank, access->completion, sizeof *pending);
+    TRY(batch_with_room(window, access->member, 0, 0, &batch));
+    struct pending_op *pending =
+        pending_make(window, access->member, access->completion, sizeof *pending);
     if (!pending) return MPI_ERR_NO_MEM;
     struct completion *completion = &pending->completion;
     int tag = TAG_FIRST_LONG + (int)(pending->serial % LONG_TAG_SETS) * LONG_TAG_COUNT;
@@ -109,7 +116,12 @@ static int add_piece(struct window *window, const struct rma_access *access,
     if (access->kind >= COMMAND_UPDATE) return add_batched(window, access, piece);
     struct buffer own = buffer_flattened(access->origin ? *access->origin : *access->result);
     bool is_contiguous = buffer_is_contiguous(&own);
-    if (piece.length < LONG_RUN) {
+    /* Data that the kernel cannot take as it lies is packed into batches, which it can take. */
+    bool is_copied = access->member->pid;
+    if (is_copied &&
+        (piece.length < LONG_COPIED_RUN || !buffer_cpu_address(&own, 0, &(char *){NULL})))
+        return add_batched(window, access, piece);
+    if (!is_copied && piece.length < LONG_RUN) {
         bool is_started = false;
         if (piece.length == access->to && is_contiguous)
             TRY(rdma_start(window, access, piece.address, buffer_slice(own, 0, piece.length),
@@ -163,26 +175,35 @@ int remote_access(struct window *window, const struct rma_access *access) {
     return piece.count ? add_piece(window, access, piece) : MPI_SUCCESS;
 }
 
-static int send_lock_command(struct window *window, int rank, enum command_kind kind,
-                             enum lock_mode mode) {
+/* The first batch for a target asks for the description, even if it has no command. */
+int remote_await_description(struct window *window, struct target *target) {
     struct rma_batch *batch;
-    TRY(batch_with_room(window, rank, 0, 0, &batch));
+    if (!target->was_asked) TRY(batch_with_room(window, target, 0, 0, &batch));
+    TRY(pending_await(window, target->rank, PENDING_DESCRIBES));
+    if (target->is_described) return MPI_SUCCESS;
+    window_explain_error(window, target->rank, MPI_ERR_PROC_ABORTED);
+    return MPI_ERR_PROC_ABORTED;
+}
+
+static int send_lock_command(struct window *window, struct target *target, enum command_kind kind) {
+    struct rma_batch *batch;
+    TRY(batch_with_room(window, target, 0, 0, &batch));
     batch_append(
-        batch, (struct rma_command){.kind = (uint8_t)kind, .op = (uint8_t)mode, .fetch = NO_FETCH});
+        batch, (struct rma_command){.kind = (uint8_t)kind, .op = target->lock, .fetch = NO_FETCH});
     batch_send(batch);
     return MPI_SUCCESS;
 }
 
-int remote_lock(struct window *window, int rank, enum lock_mode mode) {
-    return send_lock_command(window, rank, COMMAND_LOCK, mode);
+int remote_lock(struct window *window, struct target *target) {
+    return send_lock_command(window, target, COMMAND_LOCK);
 }
 
 void remote_age_lock(struct window *window, int rank) {
     window_send(window, buffer_of_bytes(NULL, 0), rank, TAG_BATCH, NULL);
 }
 
-int remote_unlock(struct window *window, int rank, enum lock_mode mode) {
+int remote_unlock(struct window *window, struct target *target) {
     /* Batches keep their order, but the unlock could overtake anything else. */
-    TRY(pending_await(window, rank, PENDING_UNBATCHED));
-    return send_lock_command(window, rank, COMMAND_UNLOCK, mode);
+    TRY(pending_await(window, target->rank, PENDING_UNBATCHED));
+    return send_lock_command(window, target, COMMAND_UNLOCK);
 }

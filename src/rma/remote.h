@@ -4,8 +4,10 @@
 #include "rma/access.h"
 
 int remote_access(struct window *window, const struct rma_access *access);
-/* Each sends the command, and does not wait for the reply. */
-int remote_lock(struct window *window, int rank, enum lock_mode mode);
-int remote_unlock(struct window *window, int rank, enum lock_mode mode);
+/* Waits until the target's `size` and `unit` are its own. */
+int remote_await_description(struct window *window, struct target *target);
+/* Each sends the command for the target's `lock`, and does not wait for the reply. */
+int remote_lock(struct window *window, struct target *target);
+int remote_unlock(struct window *window, struct target *target);
 /* Raises the age of the shared request that remote_lock() has made; see memory/rwlock.h. */
 void remote_age_lock(struct window *window, int rank);

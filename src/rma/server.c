@@ -1,5 +1,5 @@
 /* A server has one receive posted, and runs each batch as it arrives. Two things can hold it up,
- * both of them locks that a neighbour has in shared memory:
+ * both of them locks that a neighbour or a card holds:
  *
  *   the lock of MPI_Win_lock   only that origin's reply waits, and other batches go on
  *   the accumulate lock        the batch stops at that run, and no other is received meanwhile
@@ -14,6 +14,8 @@
 #include "rma/lock.h"
 #include "rma/memory.h"
 #include "rma/protocol.h"
+#include "rma/rdma.h"
+#include "rma/retry.h"
 #include "rma/update.h"
 
 #include <stdlib.h>
@@ -40,10 +42,10 @@ struct window_server {
 
     /* The batch that is being run, and how far it has got. */
     struct server_reply *reply; /* NULL between batches */
-    const char *next, *end;
+    const struct rma_command *next, *end;
     char *result;
     int64_t next_run;
-    struct timer retry; /* ends a sleep while the batch is stopped */
+    struct retry_timer retry; /* runs while the server is blocked */
 
     struct batch_header header;
     char commands[BATCH_LIMIT - sizeof(struct batch_header)];
@@ -90,10 +92,13 @@ static void set_blocked(struct window_server *server, bool is_blocked) {
         channel->poller.poll = poll_blocked;
         poller_add(window_engine(server->window), &channel->poller);
     }
-    if (is_blocked)
+    if (is_blocked) {
         list_append(&channel->blocked_servers, &server->node);
-    else
+        retry_start(&server->retry, window_engine(server->window));
+    } else {
         list_remove(&server->node);
+        timer_stop(&server->retry.timer);
+    }
     if (!list_is_empty(&channel->blocked_servers)) return;
     poller_remove(window_engine(server->window), &channel->poller);
     channel->poller.poll = NULL;
@@ -108,12 +113,11 @@ static struct rwlock_request lock_request_of(const struct window *window, enum l
                                    .mode = mode};
 }
 
-int server_check_lock_holders(const struct window *window, int rank,
-                              const struct rwlock_request *request) {
-    for (int origin = 0; rank == window->rank && origin < window->size; origin++) {
-        enum lock_mode held = window->targets[origin].served_lock;
+int server_check_lock_holders(const struct window *window, const struct rwlock_request *request) {
+    for_each_target (origin, window) {
+        enum lock_mode held = origin->served_lock;
         if (held == LOCK_EXCLUSIVE || (held == LOCK_SHARED && request->mode == LOCK_EXCLUSIVE))
-            TRY(p2p_check_peer(window_peer(window, origin)));
+            TRY(p2p_check_peer(window_peer(window, origin->rank)));
     }
     return MPI_SUCCESS;
 }
@@ -123,10 +127,10 @@ static bool decide_lock(struct server_reply *reply) {
     struct window *window = reply->window;
     int error = p2p_check_peer(window_peer(window, reply->rank));
     if (!error && rwlock_try(&reply->lock_request)) {
-        window->targets[reply->rank].served_lock = (uint8_t)reply->lock_request.mode;
+        window_target(window, reply->rank)->served_lock = (uint8_t)reply->lock_request.mode;
         return true;
     }
-    if (!error) error = lock_check_neighbours(window, window->rank, &reply->lock_request);
+    if (!error) error = lock_check_neighbours(window, window->own, &reply->lock_request);
     if (!error) return false;
     rwlock_withdraw(&reply->lock_request);
     reply_fail(reply, NO_FETCH, error);
@@ -155,7 +159,7 @@ static void run_lock(struct window_server *server, enum lock_mode mode) {
 
 static void run_unlock(struct window_server *server, enum lock_mode mode) {
     struct rwlock_request held = lock_request_of(server->window, mode);
-    server->window->targets[server->reply->rank].served_lock = LOCK_NONE;
+    window_target(server->window, server->reply->rank)->served_lock = LOCK_NONE;
     rwlock_release(&held);
     server_grant_locks(server);
 }
@@ -169,12 +173,11 @@ static void age_lock_request(struct window_server *server, int rank) {
 }
 
 /* An origin has checked its access already, except in a dynamic window. */
-static bool is_allowed(struct server_reply *reply, const struct rma_command *command,
-                       int64_t run_span) {
+static bool is_allowed(struct server_reply *reply, const struct rma_command *command) {
     struct window *window = reply->window;
     for (int64_t r = 0; r < command->count && window->flavor == MPI_WIN_FLAVOR_DYNAMIC; r++) {
         int64_t address = command->offset + r * command->stride;
-        if (window_holds(window, address, run_span)) continue;
+        if (window_holds(window, address, command_span(command))) continue;
         if (!reply->header.error) reply->header.address = address;
         reply_fail(reply, command->fetch, MPI_ERR_RMA_RANGE);
         return false;
@@ -182,19 +185,19 @@ static bool is_allowed(struct server_reply *reply, const struct rma_command *com
     return true;
 }
 
-/* One of the command's runs, as an array of `element`. */
 static struct buffer run_of(const struct window *window, const struct rma_command *command,
-                            int64_t run, struct datatype *element) {
-    return target_buffer(&window->targets[window->rank], command->offset + run * command->stride,
-                         command->length / element->size, element);
+                            int64_t run) {
+    struct datatype *element = command_element(command);
+    return window_own_buffer(window, command->offset + run * command->stride,
+                             command->length / element->size, element);
 }
 
 static void run_copy(struct window_server *server, const struct rma_command *command) {
     const char *operand = (const char *)(command + 1);
     bool is_put = command->kind == COMMAND_PUT;
     int64_t length = command->length;
-    if (!is_allowed(server->reply, command, length)) return;
-    struct buffer run = run_of(server->window, command, 0, datatype_byte);
+    if (!is_allowed(server->reply, command)) return;
+    struct buffer run = target_buffer(server->window->own, command->offset, length, datatype_byte);
     char *memory;
     if (likely(buffer_cpu_address(&run, 0, &memory))) {
         if (is_put)
@@ -204,7 +207,7 @@ static void run_copy(struct window_server *server, const struct rma_command *com
         return;
     }
     for (int64_t r = 0; r < command->count; r++) {
-        run = run_of(server->window, command, r, datatype_byte);
+        run = run_of(server->window, command, r);
         if (is_put)
             buffer_unpack(&run, 0, operand + r * length, length);
         else
@@ -215,25 +218,13 @@ static void run_copy(struct window_server *server, const struct rma_command *com
 /* False if it has stopped at `next_run`, because a neighbour is in the way. */
 static bool run_update(struct window_server *server, const struct rma_command *command) {
     struct window *window = server->window;
-    bool is_swap = command->kind == COMMAND_SWAP;
-    struct datatype *element = is_swap ? datatype_byte : datatype_named(command->element);
-    int64_t length = command->length;
-    if (!is_allowed(server->reply, command,
-                    element_has_padding(element) ? element->true_extent : length))
-        return true;
+    if (!is_allowed(server->reply, command)) return true;
     for (; server->next_run < command->count; server->next_run++) {
-        int64_t at = server->next_run * length;
-        const char *operand = (const char *)(command + 1) + at;
-        struct buffer run = run_of(window, command, server->next_run, element);
-        struct update update = {.rank = window->rank,
-                                .op = is_swap ? NULL : op_named(command->op),
-                                .memory = &run,
-                                .size = length,
-                                .operand = command->operand_size ? operand : NULL,
-                                .expected = is_swap ? operand + length : NULL,
-                                .result = command->fetch != NO_FETCH ? server->result + at : NULL};
+        struct buffer run = run_of(window, command, server->next_run);
+        struct update update = command_update(command, server->next_run, &run, server->result);
+        update.target = window->own;
         if (likely(update_try(window, &update))) continue;
-        int error = update_check_blocker(window, window->rank);
+        int error = update_check_blocker(window, window->own);
         if (error) reply_fail(server->reply, command->fetch, error);
         return error != MPI_SUCCESS;
     }
@@ -243,8 +234,8 @@ static bool run_update(struct window_server *server, const struct rma_command *c
 /* A refused run still has its message, with no bytes, since the origin is waiting for it. */
 static void run_long(struct server_reply *reply, const struct rma_command *command) {
     struct window *window = reply->window;
-    struct buffer run = run_of(window, command, 0, datatype_byte);
-    if (!is_allowed(reply, command, command->length)) run.count = 0;
+    struct buffer run = run_of(window, command, 0);
+    if (!is_allowed(reply, command)) run.count = 0;
     int tag = (int)command->element;
     if (command->kind == COMMAND_LONG_GET) {
         window_send(window, run, reply->rank, tag + LONG_GET_DATA, NULL);
@@ -283,20 +274,26 @@ static bool run_command(struct window_server *server, const struct rma_command *
 /* Runs what is left of the batch, and replies; false if it has stopped again. */
 static bool run_batch(struct window_server *server) {
     while (server->next < server->end) {
-        const struct rma_command *command = (const void *)server->next;
-        if (unlikely(!run_command(server, command))) {
+        if (unlikely(!run_command(server, server->next))) {
             set_blocked(server, true);
-            if (!timer_is_running(&server->retry))
-                timer_start(window_engine(server->window), &server->retry, UPDATE_RETRY_NS);
             return false;
         }
-        server->next += sizeof *command + round_up(command->operand_size, 8);
+        server->next = command_after(server->next);
         server->next_run = 0;
     }
     struct server_reply *reply = server->reply;
     server->reply = NULL;
     completion_finish(&reply->completion, MPI_SUCCESS);
     return true;
+}
+
+static COLD void describe(struct window_server *server, int origin) {
+    const struct target *own = server->window->own;
+    struct target_description description = {
+        .size = own->size, .unit = own->unit, .base = (uintptr_t)own->address};
+    rdma_add_keys(server->window, origin, &description);
+    memcpy(server->result, &description, sizeof description);
+    server->result += sizeof description;
 }
 
 /* Takes the message that has been received. It has an error if its origin was lost on the way. */
@@ -308,9 +305,10 @@ static void begin_batch(struct window_server *server) {
     if (status.bytes == 0) return age_lock_request(server, status.source);
     server->reply = reply_make(server->window, status.source, TAG_REPLY,
                                (int64_t)sizeof(struct reply_header) + server->header.fetched_size);
-    server->next = server->commands;
-    server->end = (const char *)&server->header + status.bytes;
+    server->next = (const void *)server->commands;
+    server->end = (const void *)((const char *)&server->header + status.bytes);
     server->result = server->reply->fetched;
+    if (unlikely(server->header.wants_description)) describe(server, status.source);
 }
 
 static void on_batch(struct request *receive);
@@ -351,18 +349,12 @@ static bool poll_blocked(struct poller *poller) {
     return has_moved;
 }
 
-static void keep_retrying(struct timer *timer) {
-    struct window_server *server = container_of(timer, struct window_server, retry);
-    if (server->reply) timer_start(window_engine(server->window), timer, UPDATE_RETRY_NS);
-}
-
 int server_open(struct window *window) {
     struct window_server *server = window->server = malloc(sizeof *server);
     if (!server) return error_no_memory("a window");
     /* The pages of `commands` stay untouched until a batch comes. */
     memset(server, 0, offsetof(struct window_server, commands));
     server->window = window;
-    server->retry.fire = keep_retrying;
     list_init(&server->node);
     list_init(&server->lock_waiters);
     window->comm->messages.serves_survivors = true;
@@ -371,7 +363,10 @@ int server_open(struct window *window) {
 }
 
 int server_run_in_background(struct window *window) {
-    if (!window->server || window->server->has_thread || window->size == 1) return MPI_SUCCESS;
+    window->needs_thread = true;
+    if (!window->server || window->server->has_thread || window->size == 1 ||
+        info_flag(window->hints, "no_locks", false))
+        return MPI_SUCCESS;
     TRY(progress_thread_start());
     window->server->has_thread = true;
     return MPI_SUCCESS;
@@ -389,7 +384,6 @@ int server_close(struct window *window) {
         request_destroy(server->receive);
     }
     set_blocked(server, false);
-    timer_stop(&server->retry);
     if (server->reply) reply_free(&server->reply->completion);
     list_for_each (node, &server->lock_waiters) reply_free(&waiter_at(node)->completion);
     free(server);

@@ -6,14 +6,13 @@
 
 /* These three need the whole process. */
 int server_open(struct window *window);
-/* From now on the server also runs while the program computes. */
+/* From now on the server also runs while the program computes, unless the hints rule locks out. */
 int server_run_in_background(struct window *window);
 /* Call once no origin can send any more. Takes a window with no server too. */
 MUST_USE int server_close(struct window *window);
 
 /* Answers the waiting origins whose turn for the lock has come; true if there were any. */
 bool server_grant_locks(struct window_server *server);
-/* MPI_ERR_PROC_ABORTED if `request`, for the rwlock of `rank`, has to wait for a lock that this
- * process's server holds for a lost origin. */
-int server_check_lock_holders(const struct window *window, int rank,
-                              const struct rwlock_request *request);
+/* MPI_ERR_PROC_ABORTED if `request`, for this process's rwlock, has to wait for a lock that the
+ * server holds for a lost origin. */
+int server_check_lock_holders(const struct window *window, const struct rwlock_request *request);

@@ -3,6 +3,7 @@
 #include "base/cpu.h"
 #include "memory/doorbell.h"
 #include "p2p/p2p.h"
+#include "rma/retry.h"
 
 #include <pthread.h>
 
@@ -79,48 +80,63 @@ static bool try_with_atomics(struct window *window, const struct update *update)
     char *start;
     if (update->size > MOST_ATOMIC_ELEMENTS * size || element->size != element->extent ||
         !buffer_cpu_address(&memory, update->offset, &start) || !is_word(start, size) ||
-        !update_begin_atomic(window->control, window->targets[update->rank].control, update->rank))
+        !update_begin_atomic(window->control, update->target->control, update->target->rank))
         return false;
     for (int64_t at = 0; at < update->size; at += size) apply_to_word(update, start + at, size, at);
     update_end_atomic(window->control);
     return true;
 }
 
-/* The member that keeps others from taking the accumulate lock of `rank`, or -1. Acquire: the
- * updates of a member that has left its CPU atomics come before those under the lock. */
-static int find_blocker(const struct window *window, int rank) {
-    struct window_control *target = window->targets[rank].control;
-    if (atomic_load_explicit(&target->mode, memory_order_acquire) == UPDATE_WITH_LOCK)
-        return atomic_load_explicit(&target->lock_owner, memory_order_relaxed) - 1;
+/* The member that keeps others from taking the target's accumulate lock, or -1; for a card, the
+ * target itself. Acquire: the updates of a member that has left its CPU atomics come before those
+ * under the lock. */
+static int find_blocker(const struct window *window, const struct target *target) {
+    struct window_control *control = target->control;
+    if (atomic_load_explicit(&control->mode, memory_order_acquire) == UPDATE_WITH_LOCK)
+        return atomic_load_explicit(&control->card_holds, memory_order_relaxed)
+                   ? target->rank
+                   : atomic_load_explicit(&control->lock_owner, memory_order_relaxed) - 1;
     for (int n = 0; n < window->neighbour_count; n++) {
-        struct window_control *other = window->targets[window->neighbours[n]].control;
-        if (atomic_load_explicit(&other->in_atomic, memory_order_acquire) == rank + 1)
-            return window->neighbours[n];
+        const struct target *other = window->neighbours[n];
+        if (atomic_load_explicit(&other->control->in_atomic, memory_order_acquire) ==
+            target->rank + 1)
+            return other->rank;
     }
     return -1;
 }
 
-/* Changes a target from CPU atomics to its accumulate lock. Any member may finish a change that
- * another has begun, so a member that dies halfway blocks nobody. */
-COLD static bool try_change_to_lock(struct window *window, int rank) {
-    struct window_control *target = window->targets[rank].control;
-    atomic_compare_exchange_strong(&target->mode, &(uint32_t){UPDATE_WITH_ATOMICS},
+/* Any member may finish a change that another has begun, so a member that dies halfway blocks
+ * nobody. */
+COLD bool update_change_to_lock(struct window *window, const struct target *target) {
+    struct window_control *control = target->control;
+    atomic_compare_exchange_strong(&control->mode, &(uint32_t){UPDATE_WITH_ATOMICS},
                                    UPDATE_IS_CHANGING);
     if (window->neighbour_count > 1) doorbell_fence_all();
-    if (find_blocker(window, rank) >= 0) return false;
-    atomic_store(&target->mode, UPDATE_WITH_LOCK);
+    if (find_blocker(window, target) >= 0) return false;
+    atomic_store(&control->mode, UPDATE_WITH_LOCK);
     return true;
 }
 
-/* Acquire and release on `lock_owner` pass the memory's contents from one holder to the next. */
-static bool try_with_lock(struct window *window, const struct update *update) {
-    struct window_control *target = window->targets[update->rank].control;
-    if (unlikely(atomic_load_explicit(&target->mode, memory_order_acquire) != UPDATE_WITH_LOCK) &&
-        !try_change_to_lock(window, update->rank))
+/* Release: the memory's contents pass to the next holder. */
+void update_unlock(const struct target *target) {
+    atomic_store_explicit(&target->control->lock_owner, 0, memory_order_release);
+}
+
+/* Sequentially consistent: of this and a card that enters at the same time, one sees the other. */
+bool update_try_lock(struct window *window, const struct target *target) {
+    struct window_control *control = target->control;
+    if (unlikely(atomic_load_explicit(&control->mode, memory_order_acquire) != UPDATE_WITH_LOCK) &&
+        !update_change_to_lock(window, target))
         return false;
-    if (!atomic_compare_exchange_strong_explicit(&target->lock_owner, &(int){0}, window->rank + 1,
-                                                 memory_order_acquire, memory_order_relaxed))
+    if (!atomic_compare_exchange_strong(&control->lock_owner, &(int){0}, window->rank + 1))
         return false;
+    bool has_cards = atomic_load(&control->card_holds);
+    atomic_store_explicit(&control->cpu_is_waiting, has_cards, memory_order_relaxed);
+    if (unlikely(has_cards)) update_unlock(target);
+    return !has_cards;
+}
+
+void update_exclusively(const struct update *update) {
     if (update->result) buffer_pack(update->memory, update->offset, update->result, update->size);
     if (update->expected) {
         if (update->result && memcmp(update->result, update->expected, (size_t)update->size) == 0)
@@ -128,7 +144,12 @@ static bool try_with_lock(struct window *window, const struct update *update) {
     } else if (update->operand) {
         op_accumulate(update->op, update->memory, update->offset, update->operand, update->size);
     }
-    atomic_store_explicit(&target->lock_owner, 0, memory_order_release);
+}
+
+static bool try_with_lock(struct window *window, const struct update *update) {
+    if (!update_try_lock(window, update->target)) return false;
+    update_exclusively(update);
+    update_unlock(update->target);
     window->has_plain_stores = true;
     return true;
 }
@@ -144,53 +165,48 @@ bool update_try(struct window *window, const struct update *update) {
 /* Where the kernel has no membarrier(), the change could not be made safely later. */
 void update_prepare(struct window *window) {
     for (int n = 0; n < window->neighbour_count && doorbell_needs_fence; n++)
-        atomic_store(&window->targets[window->neighbours[n]].control->mode, UPDATE_WITH_LOCK);
+        atomic_store(&window->neighbours[n]->control->mode, UPDATE_WITH_LOCK);
 }
 
-int update_check_blocker(const struct window *window, int rank) {
-    int blocker = find_blocker(window, rank);
+int update_check_blocker(const struct window *window, const struct target *target) {
+    int blocker = find_blocker(window, target);
     return blocker < 0 ? MPI_SUCCESS : p2p_check_peer(window_peer(window, blocker));
 }
 
 struct update_wait {
     struct window *window;
-    int rank;
-    struct timer retry;
+    const struct target *target;
 };
 
 static bool way_is_clear(void *subject) {
     const struct update_wait *wait = subject;
-    return find_blocker(wait->window, wait->rank) < 0;
+    return find_blocker(wait->window, wait->target) < 0;
 }
 
 static void describe(void *subject, struct wait_account *account) {
     const struct update_wait *wait = subject;
     account_add_outside(account);
-    account_add_text(account, "for another accumulate at rank %d, %s", wait->rank,
+    account_add_text(account, "for another accumulate at rank %d, %s", wait->target->rank,
                      wait->window->comm->scope.name);
 }
 
 static int check_blocker(void *subject) {
     const struct update_wait *wait = subject;
-    return update_check_blocker(wait->window, wait->rank);
+    return update_check_blocker(wait->window, wait->target);
 }
 
-static void keep_retrying(struct timer *timer) {
-    struct update_wait *wait = container_of(timer, struct update_wait, retry);
-    timer_start(window_engine(wait->window), timer, UPDATE_RETRY_NS);
-}
-
-static NOINLINE int await_blocker(struct window *window, int rank) {
+static NOINLINE int await_blocker(struct window *window, const struct target *target) {
     static const struct wait_kind kind = {way_is_clear, describe, check_blocker};
-    struct update_wait wait = {window, rank, {.fire = keep_retrying}};
+    struct update_wait wait = {window, target};
     if (wait_briefly(window_engine(window), way_is_clear, &wait)) return MPI_SUCCESS;
-    keep_retrying(&wait.retry);
+    struct retry_timer retry;
+    retry_start(&retry, window_engine(window));
     int error = wait_until(window_engine(window), &kind, &wait);
-    timer_stop(&wait.retry);
+    timer_stop(&retry.timer);
     return error;
 }
 
 int update_apply(struct window *window, const struct update *update) {
-    while (unlikely(!update_try(window, update))) TRY(await_blocker(window, update->rank));
+    while (unlikely(!update_try(window, update))) TRY(await_blocker(window, update->target));
     return MPI_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* Atomic updates of a window's memory, by a direct origin or by the target's server.
+/* Atomic updates of a window's memory, by a neighbour or by the target's server.
  *
  * CPU atomics suit a counter, and an array wants a lock and vector instructions, but the two are
  * not atomic against each other. So each target starts with CPU atomics, and changes for good to
@@ -11,12 +11,15 @@
  *
  * One `in_atomic` serves all the threads of a member: it belongs to one window, whose channel the
  * updater holds from setting it to clearing it. Windows over the same memory may be on different
- * channels and in different modes, so their updates also take a mutex; see `is_aliased`. */
+ * channels and in different modes, so their updates also take a mutex; see `is_aliased`.
+ *
+ * The kernel's copies need the accumulate lock too, and the holder of that also keeps cards out;
+ * see card.h. */
 #pragma once
 
 #include "rma/window.h"
 
-enum { WIDEST_SWAP = 16 };
+enum { WIDEST_SWAP = 16, LISTED_REGIONS = 32 };
 
 enum update_mode { UPDATE_WITH_ATOMICS, UPDATE_IS_CHANGING, UPDATE_WITH_LOCK };
 
@@ -24,9 +27,20 @@ enum update_mode { UPDATE_WITH_ATOMICS, UPDATE_IS_CHANGING, UPDATE_WITH_LOCK };
  * lock of MPI_Win_lock follows it. A rank is stored plus 1, so that 0 is nobody. */
 struct window_control {
     OWN_LINE _Atomic uint32_t mode;
+    atomic_bool is_aliased;          /* its memory is in another of its windows too */
     OWN_LINE _Atomic int lock_owner; /* the rank that holds this member's accumulate lock */
+    atomic_bool cpu_is_waiting;      /* for cards to leave that lock, so no more may enter */
+    _Atomic uint64_t card_holds;     /* on that lock; see memory/rwlock.h */
     OWN_LINE _Atomic int in_atomic;  /* the rank whose memory this member is updating by atomics */
+    /* What is attached to a dynamic window, as far as there is room. A free entry ends at 0. */
+    OWN_LINE struct listed_region { _Atomic uint64_t start, end; } regions[LISTED_REGIONS];
 };
+
+/* With its lock. */
+static inline int64_t control_size(const struct window *window) {
+    return (int64_t)round_up(sizeof(struct window_control) + rwlock_size(window->lock_users.count),
+                             _Alignof(struct window_control));
+}
 
 static inline struct rwlock *control_rwlock(struct window_control *control) {
     return (struct rwlock *)(control + 1);
@@ -55,7 +69,7 @@ void update_prepare(struct window *window);
 /* An accumulate or a compare-and-swap on `size` bytes of the packed form of `memory`, from
  * `offset`. The last three fields point to packed data in host memory. */
 struct update {
-    int rank; /* whose memory it is */
+    const struct target *target; /* whose memory it is */
     const struct op *op;
     const struct buffer *memory;
     int64_t offset, size;
@@ -66,11 +80,16 @@ struct update {
 
 /* False, with nothing done, if another member is in the way. It never waits. */
 bool update_try(struct window *window, const struct update *update);
-/* MPI_ERR_PROC_ABORTED if the member that is in the way of an update of `rank` is lost. */
-int update_check_blocker(const struct window *window, int rank);
+/* MPI_ERR_PROC_ABORTED if the member that is in the way of an update of the target is lost. */
+int update_check_blocker(const struct window *window, const struct target *target);
 /* Tries until the update is done. */
 MUST_USE int update_apply(struct window *window, const struct update *update);
 
-/* Others are in the way only while they do arithmetic, or are descheduled in the midst of it. So
- * they ring no doorbell, which would slow every update, and a waiter sleeps no longer than this. */
-enum { UPDATE_RETRY_NS = 1000000 };
+/* Ends the use of CPU atomics on the target. If that is false, a later update finishes the change.
+ */
+bool update_change_to_lock(struct window *window, const struct target *target);
+/* The target's accumulate lock. Its holder must not wait. */
+bool update_try_lock(struct window *window, const struct target *target);
+void update_unlock(const struct target *target);
+/* For memory that nobody else is updating. It needs no `target`. */
+void update_exclusively(const struct update *update);

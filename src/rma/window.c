@@ -1,6 +1,7 @@
 /* Making and freeing windows, and their hints. */
 #include "rma/window.h"
 
+#include "base/allocate.h"
 #include "base/report.h"
 #include "base/tolerate.h"
 #include "base/words.h"
@@ -56,14 +57,9 @@ static int take_hints(struct window *window, const struct info *info, bool is_ne
     return info_set(window->hints, "mpi_assert_memory_alloc_kinds", kinds);
 }
 
-static int serve_locks(struct window *window) {
-    return info_flag(window->hints, "no_locks", false) ? MPI_SUCCESS
-                                                       : server_run_in_background(window);
-}
-
 int window_set_info(struct window *window, const struct info *info) {
     TRY(take_hints(window, info, false));
-    return serve_locks(window);
+    return window->needs_thread ? server_run_in_background(window) : MPI_SUCCESS;
 }
 
 int window_get_info(struct window *window, struct info **used) {
@@ -75,7 +71,7 @@ static void destroy(struct object *object) {
     comm_release(window->comm);
     info_release(window->hints);
     scope_close(&window->scope);
-    free(window->targets);
+    targets_free(window);
     free(window->neighbours);
     free(window);
     if (list_is_empty(&open_windows)) batches_trim();
@@ -90,7 +86,10 @@ static int window_close(struct window *window) {
     epoch_group_free(&window->posted);
     window_memory_close(window);
     attributes_discard(&window->attributes);
-    for (int rank = 0; rank < window->size; rank++) window->targets[rank] = (struct target){0};
+    for_each_target (target, window) {
+        target->is_direct = target->has_fast_atomics = target->is_nested = false;
+        target->state = TARGET_CLOSED;
+    }
     window->access = ACCESS_FREED;
     window->all_are_open = false;
     window->failed_count = 0;
@@ -100,7 +99,7 @@ static int window_close(struct window *window) {
 }
 
 static int set_attributes(struct window *window) {
-    const struct target *own = &window->targets[window->rank];
+    const struct target *own = window->own;
     struct attributes *list = &window->attributes;
     TRY(attribute_set_predefined(list, MPI_WIN_BASE, (intptr_t)own->address, ATTRIBUTE_POINTER));
     TRY(attribute_set_predefined(list, MPI_WIN_SIZE, own->size, ATTRIBUTE_AINT));
@@ -109,32 +108,20 @@ static int set_attributes(struct window *window) {
     return attribute_set_predefined(list, MPI_WIN_MODEL, MPI_WIN_UNIFIED, ATTRIBUTE_INT);
 }
 
-/* Communicators on other channels share the group, and MPI_Win_post looks ranks up in it. The first
- * look-up may build an index, so it is made here, under the whole process. */
-static int index_group(const struct window *window) {
-    return group_prepare_search(window->comm->messages.group);
-}
-
 static int open_locally(struct window *window, void *base) {
-    TRY(index_group(window));
     TRY(window_memory_map(window, base));
     TRY(set_attributes(window));
-    if (window->neighbour_count < window->size || window->flavor == MPI_WIN_FLAVOR_DYNAMIC)
+    bool has_others = window->neighbour_count < window->size;
+    if (has_others || window->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
+        (window->flavor == MPI_WIN_FLAVOR_CREATE && window->size > 1))
         TRY(server_open(window));
-    return serve_locks(window);
-}
-
-/* Zeroed memory that shares no cache line with another window's. */
-static void *allocate_lines(size_t size) {
-    size = round_up(size, _Alignof(struct window));
-    void *memory = aligned_alloc(_Alignof(struct window), size);
-    return memory ? memset(memory, 0, size) : NULL;
+    return has_others || window->is_aliased ? server_run_in_background(window) : MPI_SUCCESS;
 }
 
 /* Makes the record, with all that this process can make alone. */
 static int window_begin(int flavor, const struct info *info, struct comm *comm,
                         struct window **made) {
-    struct window *window = allocate_lines(sizeof *window);
+    struct window *window = allocate_own_lines(sizeof *window);
     if (!window) return error_no_memory("a window");
     int error = scope_init(&window->scope, OBJECT_WINDOW, destroy, &errors_are_fatal);
     if (error) {
@@ -147,10 +134,9 @@ static int window_begin(int flavor, const struct info *info, struct comm *comm,
     window->flavor = flavor;
     window->shares_addresses = flavor == MPI_WIN_FLAVOR_SHARED;
     window->memory.offset = -1;
-    window->targets = allocate_lines((size_t)comm->messages.size * sizeof *window->targets);
-    if (!window->targets) return error_no_memory("a window");
     window->rank = comm->messages.rank;
     window->size = comm->messages.size;
+    targets_open(window);
     TRY(info_create(&window->hints));
     TRY(info_set(window->hints, "mpi_memory_alloc_kinds", comm_memory_kinds(comm)));
     return take_hints(window, info, true);
@@ -172,31 +158,66 @@ static int check_arguments(int flavor, const void *base, struct window_part own,
     return MPI_SUCCESS;
 }
 
-/* A member whose collective fails returns at once: the others are still inside that one. */
+/* All that a member learns about the members on other hosts when a window is made. An allreduce
+ * finds the largest of each. */
+struct window_vote {
+    int64_t failure; /* the window's size minus the member's rank, if it has met an error */
+    int64_t negated_size, unit, negated_unit;
+    int64_t refuses_copies;
+};
+
+static int vote_on_window(struct window *window, struct team *team, struct window_vote own,
+                          int error) {
+    struct window_vote all;
+    own.failure = error ? window->size - window->rank : 0;
+    TRY(coll_allreduce(
+        team, &own, buffer_of(&all, sizeof all / sizeof(int64_t), datatype_named(HANDLE_INT64_T)),
+        op_named(HANDLE_MAX)));
+    if (all.failure) return team_share_error(team, window->size - (int)all.failure, error);
+    bool has_one_unit = all.unit == -all.negated_unit;
+    window->least_size = has_one_unit ? -all.negated_size : -1;
+    window->common_unit = all.unit;
+    /* A member that has left the allreduce earlier may have called on this one's server. */
+    for_each_target (target, window) {
+        if (all.refuses_copies) target->pid = 0;
+        if (target->is_described) continue;
+        target->size = window->least_size;
+        target->unit = window->common_unit;
+    }
+    return all.refuses_copies ? team_agree_on_error(team, server_run_in_background(window))
+                              : MPI_SUCCESS;
+}
+
+/* The collectives run on the program's communicator, which may have shared memory for them already.
+ * A member whose collective fails returns at once: the others are still inside that one. */
 static int open_together(struct window *window, void *base, struct window_part own,
-                         struct comm *comm, struct window_part *parts) {
+                         struct comm *comm) {
     int64_t alignment = info_number(window->hints, "mpi_minimum_memory_alignment", 0);
     own.alignment = (alignment & (alignment - 1)) == 0 && alignment <= 1 << 30 ? alignment : 0;
     own.is_scattered = info_flag(window->hints, "alloc_shared_noncontig", false);
+    own.base = (uintptr_t)base;
     TRY(comm_dup_private(comm, ANY_CHANNEL, &window->comm));
     window->object.channel = window->comm->object.channel;
     (void)snprintf(window->comm->scope.name, MPI_MAX_OBJECT_NAME, "a window on %.100s",
                    *comm->scope.name ? comm->scope.name : "an unnamed communicator");
-    TRY(window_memory_plan(window, own, parts));
-    TRY(team_agree_on_error(&window->comm->collectives, open_locally(window, base)));
-    return window->server && window->flavor != MPI_WIN_FLAVOR_DYNAMIC ? rdma_open(window)
-                                                                      : MPI_SUCCESS;
+    /* Communicators on other channels share the group, and MPI_Win_post looks ranks up in it. */
+    TRY(group_prepare_search(comm->messages.group));
+    bool is_reachable;
+    TRY(window_memory_plan(window, own, &comm->collectives, &is_reachable));
+    int error = open_locally(window, base);
+    bool refuses_copies = !is_reachable || (window->neighbour_count > 1 &&
+                                            window->own->memory.kind != SLUICE_MEMORY_HOST);
+    return vote_on_window(window, &comm->collectives,
+                          (struct window_vote){0, -own.size, own.unit, -own.unit, refuses_copies},
+                          error);
 }
 
 static int window_make(int flavor, void *base, struct window_part own, const struct info *info,
                        struct comm *comm, struct window **made) {
     TRY(check_arguments(flavor, base, own, comm));
-    struct window_part *parts = malloc((size_t)comm->messages.size * sizeof *parts);
-    if (!parts) return error_no_memory("a window");
     struct window *window = NULL;
     int error = window_begin(flavor, info, comm, &window);
-    if (!error) error = open_together(window, base, own, comm, parts);
-    free(parts);
+    if (!error) error = open_together(window, base, own, comm);
     if (error) return window ? first_error(error, window_close(window)) : error;
     *made = window;
     return MPI_SUCCESS;
@@ -211,7 +232,7 @@ int window_create(void *base, int64_t size, int64_t unit, const struct info *inf
 static int allocate(int flavor, struct window_part own, const struct info *info, struct comm *comm,
                     void **base, struct window **made) {
     TRY(window_make(flavor, NULL, own, info, comm, made));
-    *base = (*made)->targets[(*made)->rank].address;
+    *base = (*made)->own->address;
     return MPI_SUCCESS;
 }
 
@@ -256,6 +277,7 @@ int window_free(struct window **handle) {
     struct window *window = *handle;
     if (window->access != ACCESS_NONE || window->posted.list) TRY(close_forgotten_epoch(window));
     TRY(attributes_delete_all(&window->attributes, &window->object));
+    TRY(pending_await(window, EVERY_RANK, PENDING_RELEASES));
     TRY(coll_barrier(&window->comm->collectives));
     TRY(window_close(window));
     *handle = NULL;
@@ -267,4 +289,5 @@ void windows_finalize(void) {
         int error = window_close(container_of(node, struct window, node));
         if (error) report_warning("finalize", "%s", error_sentence(error));
     }
+    window_memory_finalize();
 }

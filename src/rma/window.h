@@ -2,56 +2,28 @@
  *
  * Each member of a window is a target, which an origin reaches in one of two ways:
  *
- *   direct   its memory is mapped here: loads, stores and CPU atomics       (direct.h, update.h)
- *   remote   commands travel in batches, as messages, to the target's server (remote.h, server.h)
+ *   direct   its memory is mapped here: loads, stores and CPU atomics  (direct.h, update.h)
+ *   remote   operations become long runs and batches of commands       (remote.h, batch.h)
  *
- * A network with RDMA takes a remote target's contiguous puts and gets past the server (rdma.h).
- * A server applies commands with the same functions that a direct origin calls, on the same control
- * block, so the two kinds of origin exclude each other properly.
+ * The origin carries those out itself where it can, so that the target takes no part: on one host
+ * by the kernel's cross-process copy (cross_copy.h), and between hosts by the network card (rdma.h,
+ * card.h). The rest travels as messages to the target's server (server.h). Every way works the same
+ * control block of the target's, so origins of all kinds exclude each other properly.
  *
  * A window is on the channel of its private communicator. Operations, synchronisation and the
  * server hold that channel alone. The calls that make, change and free a window hold the whole
  * process, so what they alone write may be read anywhere. */
 #pragma once
 
+#include "base/map.h"
 #include "memory/rwlock.h"
 #include "object/comm.h"
 #include "object/info.h"
 #include "op/op.h"
 #include "request/request.h"
+#include "rma/target.h"
 
-enum { EVERY_RANK = -1 };
-
-enum target_state {
-    TARGET_CLOSED,
-    TARGET_OPENING, /* in an epoch, but its lock or its MPI_Win_post has yet to be confirmed */
-    TARGET_OPEN,
-};
-
-/* What this process knows of one member. */
-struct target {
-    /* Where its memory starts in this process, if it is direct or this process itself. That may be
-     * the program's own memory, so reach it through target_buffer(). */
-    char *address;
-    int64_t size, unit;
-    struct window_control *control; /* NULL unless this process shares memory with it */
-    struct rma_batch *batch;        /* commands that have not been sent yet */
-    bool is_direct;
-    bool has_fast_atomics; /* it is direct, the CPU may use `address`, and that is not aliased */
-    uint8_t state;         /* enum target_state */
-    uint8_t lock;          /* the enum lock_mode that this process holds or has asked for */
-    uint8_t served_lock;   /* the enum lock_mode that this process's server holds for it */
-    uint8_t error;         /* of an operation on it that has failed, until a flush reports that */
-    bool may_bypass; /* the shared lock that is awaited will pass writers, so that is no deadlock */
-    bool is_nested;  /* MPI_Win_lock has been called on it inside MPI_Win_lock_all */
-};
-
-/* Items at `offset` bytes in the memory of a target that is direct, or is this process. Addresses
- * are added as integers, since a dynamic window starts at address 0. */
-static inline struct buffer target_buffer(const struct target *target, int64_t offset,
-                                          int64_t count, struct datatype *type) {
-    return buffer_of((void *)((uintptr_t)target->address + (uintptr_t)offset), count, type);
-}
+enum { EVERY_RANK = -1, RECENT_TARGETS = 256 };
 
 enum access_epoch {
     ACCESS_NONE,
@@ -77,8 +49,8 @@ struct window {
         struct object object;
         struct scope scope;
     };
-    struct target *targets;
     int rank, size;
+    struct target *own;
     struct window_control *control; /* this process's own */
 
     /* Epochs. */
@@ -98,13 +70,16 @@ struct window {
     struct task send_task;        /* sends the unsent batches */
     int failed_count;             /* targets that have an `error` */
     int64_t refused_address;      /* of the latest MPI_ERR_RMA_RANGE from a target */
-    struct window_rdma *rdma;     /* NULL unless some member can be reached by RDMA */
+    struct window_rdma *rdma;     /* NULL until an origin whose card can reach the memory asks */
     struct window_server *server; /* NULL if every origin is direct */
+    bool needs_thread;            /* some origin's passive epochs may need the server */
 
     /* Memory. The neighbours are the members that have a `control` here, this process included. */
     int flavor;
     bool is_aliased; /* another window of this process has some of the same memory */
-    int neighbour_count, *neighbours; /* their ranks, in order */
+    int neighbour_count;
+    struct target **neighbours; /* in the order of their ranks */
+    uint64_t cookie;            /* see cross_copy_probe() */
     /* The users of each neighbour's rwlock: the neighbours in order, and last that one's server. */
     struct rwlock_users lock_users;
     int lock_slot; /* this process's, as an origin */
@@ -112,7 +87,8 @@ struct window {
         char *address; /* the mapping that holds the neighbours' controls and memory */
         size_t size;
         int64_t alignment;
-        int64_t offset; /* in the host's segment; -1 if the mapping is private */
+        int64_t offset;   /* in the host's segment; -1 if the mapping is private */
+        bool is_reserver; /* this process has reserved the range, and is to release it */
     } memory;
     struct range *attached; /* a dynamic window's regions */
     int64_t empty_attachments;
@@ -121,6 +97,12 @@ struct window {
     struct info *hints;
     struct attributes attributes;
     struct list node; /* in `open_windows` */
+
+    /* What holds for every member. If their displacement units differ, the size is -1. */
+    int64_t least_size, common_unit;
+    struct map targets;                    /* by rank */
+    struct target *last_target;            /* all are chained from this one */
+    struct target *recent[RECENT_TARGETS]; /* in front of `targets`; none is NULL */
 };
 
 /* It is written under the whole process. */
@@ -132,6 +114,30 @@ static inline struct engine *window_engine(const struct window *window) {
 
 static inline int window_peer(const struct window *window, int rank) {
     return group_peer(window->comm->messages.group, rank);
+}
+
+/* The record of `rank` if it is at hand, or else another member's. Takes any number. */
+static ALWAYS_INLINE struct target *window_recent_target(const struct window *window, int rank) {
+    return window->recent[(unsigned)rank % RECENT_TARGETS];
+}
+
+/* The rank is valid. Makes the record if this is its first use. */
+static inline struct target *window_target(struct window *window, int rank) {
+    struct target *target = window_recent_target(window, rank);
+    return likely(target->rank == rank) ? target : target_find(window, rank);
+}
+
+#define for_each_target(each, window)                                                              \
+    for (struct target * (each) = (window)->last_target; each; (each) = (each)->previous)
+
+/* In such an epoch the targets are bound to make an MPI call that waits for this process. */
+static inline bool window_has_active_targets(const struct window *window) {
+    return window->access == ACCESS_FENCE || window->access == ACCESS_GROUP;
+}
+
+/* Memory that the program gives to a window. Its kind is found out here, and nowhere else. */
+static inline struct buffer exposed_buffer(void *base, int64_t size) {
+    return buffer_of_bytes(base, size);
 }
 
 /* Collective. `info` may be NULL. */

@@ -300,12 +300,3 @@ int transport_for_contact(int channel, int skipped, int peer, const struct conta
                        "ranks have, such as tcp",
                        peer_name(peer).rank, parameters.btl);
 }
-
-struct sluice_endpoint *transport_for_regions(int channel) {
-    const struct endpoints *endpoints = &transports.of[channel];
-    if (channel > 0 && !has_network(endpoints) && open_further_network(channel)) return NULL;
-    for (int i = endpoints->local_count; i < endpoints->count; i++)
-        if (endpoints->opened[i]->endpoint.transport->region_open)
-            return &endpoints->opened[i]->endpoint;
-    return NULL;
-}

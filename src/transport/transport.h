@@ -41,5 +41,3 @@ int transport_for_contact(int channel, int skipped, int peer, const struct conta
 /* The route over TCP, if both ends have that and like it less than the endpoint `instead_of`. */
 bool transport_for_questions(const struct sluice_endpoint *instead_of,
                              const struct contact *contact, struct route *route);
-/* The channel's best endpoint that has `region_open`, or NULL. Needs the whole process. */
-struct sluice_endpoint *transport_for_regions(int channel);

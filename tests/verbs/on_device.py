@@ -71,7 +71,8 @@ class Verbs(unittest.TestCase):
         self.assertEqual(self.counters("read-only", *VERBS)["verbs_copied_transfers"], 2)
 
     def test_puts_and_gets_use_rdma(self):
-        self.assertEqual(self.counters("window", *VERBS)["verbs_window_accesses"], 12)
+        # The first of the 12 travels as a message, whose reply brings the keys.
+        self.assertEqual(self.counters("window", *VERBS)["verbs_window_accesses"], 11)
         self.assertEqual(self.counters("stopped-target", *VERBS)["verbs_window_accesses"], 2)
 
     def test_huge_windows_are_not_made_resident(self):
