@@ -180,6 +180,26 @@ bool address_list_has(const struct address_list *list, const struct address *add
     return false;
 }
 
+static bool is_private(const struct address *address) {
+    static const struct address ranges[] = {
+        {{[10] = 0xff, [11] = 0xff, 10}, 104},       /* 10.0.0.0/8 */
+        {{[10] = 0xff, [11] = 0xff, 172, 16}, 108},  /* 172.16.0.0/12 */
+        {{[10] = 0xff, [11] = 0xff, 192, 168}, 112}, /* 192.168.0.0/16 */
+        {{[10] = 0xff, [11] = 0xff, 169, 254}, 112}, /* 169.254.0.0/16, which is never routed */
+        {{0xfc}, 7},                                 /* fc00::/7 */
+    };
+    for (size_t i = 0; i < LENGTH_OF(ranges); i++)
+        if (subnet_holds(&ranges[i], address)) return true;
+    return false;
+}
+
+bool address_is_private_neighbour(const struct address *address, const struct address_list *own) {
+    if (address_is_loopback(address) || address_list_has(own, address)) return true;
+    for (const struct address *each = own->items; each < own->items + own->count; each++)
+        if (is_private(each) && subnet_holds(each, address)) return is_private(address);
+    return false;
+}
+
 enum promise { ON_OWN_SUBNET, ROUTED, ALSO_OWN, PROMISE_COUNT };
 
 static enum promise promise_of(const struct address *address, const struct address_list *own) {

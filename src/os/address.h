@@ -29,6 +29,8 @@ void address_list_sort(struct address_list *theirs, const struct address_list *o
 /* Moves the first address that lies in `subnet` to the front. */
 void address_list_prefer(struct address_list *list, const struct address *subnet);
 bool address_list_has(const struct address_list *list, const struct address *address);
+/* Whether it is this host's, or lies in a private subnet to which this host is attached. */
+bool address_is_private_neighbour(const struct address *address, const struct address_list *own);
 
 /* Equal for two processes that reach each other over loopback: one kernel, one network namespace.
  * 0 if unknown. */

@@ -1,4 +1,4 @@
-/* HMAC-SHA-256 and the secret box, from libsodium. sodium_init() is never called: it would only
+/* HMAC-SHA-256 and the secret box, from libsodium. They need no sodium_init(), which would only
  * pick vector code and seed a generator that is not used here, and would cost start-up time. */
 #include "os/auth.h"
 

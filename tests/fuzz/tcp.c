@@ -3,6 +3,8 @@
  *
  *   LENGTH KIND WORD WORD SIZE    a frame's header, and SIZE bytes
  *   !bytes                        these, with | for a zero byte
+ *
+ * On an encrypted link, a header and its bytes go in one record, and the others go as they are.
  */
 #include "fuzz.h"
 
@@ -17,7 +19,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 }
 
 static int play_replayer(void) {
-    struct tcp_transcript transcript = {hello_from(PEER, secret), {0}};
+    struct tcp_transcript transcript = {.hello = hello_from(PEER, secret)};
     int fd = call();
     EXPECT_EQUAL(greet(fd, &transcript), REPLY_ACCEPTED);
     return fd;
@@ -39,6 +41,30 @@ static int play_peer(void) {
     return join(PEER);
 }
 
+static struct cipher sealer; /* in use if it has a tag size */
+
+static int play_encrypting_peer(void) {
+    struct tcp_transcript transcript = {.hello = hello_from(PEER, secret)};
+    struct tcp_hello *hello = &transcript.hello;
+    hello->terms = (struct tcp_terms){ENCRYPTION_ALWAYS, ciphers_available()};
+    auth_prove(hello->signature, secret, ROLE_HELLO, hello, offsetof(struct tcp_hello, signature));
+    int fd = call();
+    EXPECT_EQUAL(greet(fd, &transcript), REPLY_ACCEPTED);
+    EXPECT_EQUAL(prove(fd, &transcript, ROLE_CALLER), REPLY_ACCEPTED);
+    uint8_t key[AUTH_KEY_SIZE];
+    auth_derive(key, secret, KEY_OF_CALLER, &transcript, sizeof transcript);
+    cipher_start(&sealer, ciphers_available(), key);
+    return fd;
+}
+
+static void send_bytes(int fd, const char *bytes, uint32_t size) {
+    static char record[8 + HEADER_SIZE + SIZE_LIMIT + 32];
+    if (!sealer.tag_size) return (void)socket_send(fd, bytes, size);
+    memcpy(record, (uint32_t[]){size, ~size}, 8);
+    cipher_seal(&sealer, record + 8, bytes, size);
+    socket_send(fd, record, 8 + size + sealer.tag_size);
+}
+
 static const struct part {
     const char *name;
     int (*begin)(void);
@@ -46,7 +72,7 @@ static const struct part {
 } parts[] = {
     {"peer", play_peer, true},          {"listener", play_listener, true},
     {"replayer", play_replayer, false}, {"impostor", play_impostor, false},
-    {"stranger", call, false},
+    {"stranger", call, false},          {"encrypted", play_encrypting_peer, true},
 };
 
 static void settle(int fd) {
@@ -67,7 +93,7 @@ static void send_line(int fd, char *line) {
         header.word[0] = next_number(&line);
         header.word[1] = next_number(&line);
         memcpy(bytes, &header, HEADER_SIZE);
-        socket_send(fd, bytes, HEADER_SIZE + next_number(&line) % SIZE_LIMIT);
+        send_bytes(fd, bytes, HEADER_SIZE + next_number(&line) % SIZE_LIMIT);
     }
     settle(fd);
 }
@@ -83,8 +109,9 @@ static void play(const struct part *part, char *lines) {
     struct sluice_link *link = &peers[PEER].link;
     struct sluice_bulk bulks[] = {{.buffer = malloc(13), .size = 13},
                                   {.buffer = malloc(5000), .size = 5000}};
+    sealer.tag_size = 0;
     int fd = part->begin();
-    for (size_t i = 0; part->begin == play_peer && i < LENGTH_OF(bulks); i++)
+    for (size_t i = 0; link->state && part->may_join && i < LENGTH_OF(bulks); i++)
         tcp_transport.bulk_receive(link, &bulks[i], NULL, &(struct sluice_ticket){0});
     while (lines) send_line(fd, strsep(&lines, "\n"));
     EXPECT(part->may_join || !link->state || !((struct tcp_stream *)link->state)->was_open);

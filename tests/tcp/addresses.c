@@ -32,6 +32,19 @@ static void check_order(void) {
         EXPECT(strcmp(address_format(&theirs.items[i], text), expected[i]) == 0);
 }
 
+static void check_private_neighbours(void) {
+    struct address_list own = list_of((const char *[]){
+        "198.51.100.1/24", "10.1.0.1/16", "172.31.0.1/11", "fd00:1::1/64", "2001:db8::1/64", NULL});
+    struct address_list close = list_of((const char *[]){
+        "127.0.0.2", "::1", "198.51.100.1", "10.1.9.9", "172.16.0.1", "fd00:1::2", NULL});
+    struct address_list open = list_of((const char *[]){
+        "198.51.100.2", "10.2.0.1", "192.168.0.1", "172.15.0.1", "fd00:2::2", "2001:db8::2", NULL});
+    for (int i = 0; i < close.count; i++)
+        EXPECT(address_is_private_neighbour(&close.items[i], &own));
+    for (int i = 0; i < open.count; i++)
+        EXPECT(!address_is_private_neighbour(&open.items[i], &own));
+}
+
 static void check_filters(void) {
     struct address_list own;
     EXPECT_EQUAL(address_list_own("nothing0, 127.0.0.0/8", "", &own), MPI_SUCCESS);
@@ -47,6 +60,7 @@ static void check_filters(void) {
 int main(void) {
     check_malformed();
     check_order();
+    check_private_neighbours();
     check_filters();
     return 0;
 }

@@ -38,6 +38,10 @@ stub() {
 """
 FIRST = "wire eth0 198.51.100.1/24 198.51.100.2/24\n"
 SECOND = "wire eth1 203.0.113.1/24 203.0.113.2/24\n"
+PRIVATE = "wire eth0 10.7.0.1/24 10.7.0.2/24\n"
+# Private addresses, but each host reaches the other's subnet through a gateway.
+ROUTED = "wire eth0 10.7.0.1/24 10.8.0.1/24; ip -n h0 route add default dev eth0\n" \
+         "ip -n h1 route add default dev eth0\n"
 # Packets for h1 go to a station that does not exist, and nothing reports it.
 BLACK_HOLE = "ip -n h0 neigh replace 198.51.100.2 lladdr 02:00:00:00:00:01 dev eth0"
 # With one direction left, the end that gives up first would reset the other's connection.
@@ -124,6 +128,26 @@ class Networks(unittest.TestCase):
         job = inside(FIRST, *across(PROGRAMS / "cut_windows", CUT, hosts="h0,h1,h2", timeout=2,
                                     flags=("--mca", "btl_abort_on_failure", 0)))
         self.assertEqual(job.returncode, 0, job.stderr)
+
+    def test_which_links_are_encrypted(self):
+        for job, links in ((one_host(""), 0), (one_host("", encrypt="always"), 1),
+                           (two_hosts(PRIVATE), 0), (two_hosts(ROUTED), 1), (two_hosts(FIRST), 1),
+                           (two_hosts(FIRST, encrypt="never"), 0)):
+            self.assertEqual(job.stdout.count(f"encrypted {links} links"), 2, job)
+
+    def test_ends_that_disagree_on_encryption(self):
+        def start(network, *choices):
+            choose = 'shift $OMPI_COMM_WORLD_RANK; SLUICE_btl_tcp_encrypt=$1 exec "$0"'
+            return inside(network, *across("sh", "-c", choose, PROGRAMS / "talk", *choices))
+
+        cases = [(PRIVATE, "always", "never"), (FIRST, "never", "auto"),
+                 (PRIVATE, "auto", "always"), (PRIVATE, "auto", "never")]
+        with ThreadPoolExecutor(len(cases)) as pool:
+            strict, public, stricter, laxer = pool.map(lambda case: start(*case), cases)
+        self.assert_fails(strict, "disagree on encryption", "always", "never", "btl_tcp_encrypt")
+        self.assert_fails(public, "disagree on encryption", "auto, which", "never")
+        self.assertEqual(stricter.stdout.count("encrypted 1 links"), 2, stricter)
+        self.assertEqual(laxer.stdout.count("encrypted 0 links"), 2, laxer)
 
     def test_bad_interface_lists(self):
         self.assert_fails(one_host("", if_include="eth9"), '"eth9".* choose among lo 127.0.0.1')

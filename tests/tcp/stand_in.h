@@ -139,6 +139,7 @@ static inline enum tcp_reply_status greet(int fd, struct tcp_transcript *transcr
     put(fd, &transcript->hello, sizeof transcript->hello);
     EXPECT(get(fd, &answer, sizeof answer));
     memcpy(transcript->challenge, answer.challenge, sizeof answer.challenge);
+    transcript->terms = answer.terms;
     EXPECT_EQUAL(auth_check(answer.proof, secret, ROLE_LISTENER, transcript, sizeof *transcript),
                  answer.status == REPLY_ACCEPTED);
     return answer.status;
@@ -155,7 +156,7 @@ static inline enum tcp_reply_status prove(int fd, const struct tcp_transcript *t
 }
 
 static inline enum tcp_reply_status try_to_join(int rank, int *fd) {
-    struct tcp_transcript transcript = {hello_from(rank, secret), {0}};
+    struct tcp_transcript transcript = {.hello = hello_from(rank, secret)};
     EXPECT_EQUAL(greet(*fd = call(), &transcript), REPLY_ACCEPTED);
     return prove(*fd, &transcript, ROLE_CALLER);
 }

@@ -6,7 +6,7 @@
  *   talk busy COMMAND     the same, in the middle of a large message
  *   talk slow SECONDS     rank 1 stays out of MPI before the first exchange, and in a large message
  */
-#include "check.h"
+#include "pools.h"
 
 #include <netdb.h>
 #include <string.h>
@@ -74,10 +74,12 @@ int main(int argc, char **argv) {
     const char *mode = argc == 3 ? argv[1] : "";
     int more_comms = strcmp(mode, "channels") == 0 ? atoi(argv[2]) : 0;
     test_begin_threads(more_comms ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
+    struct counting encrypted = counting_start("tcp_links_encrypted");
     if (more_comms) use_channels(more_comms);
     if (strcmp(mode, "slow") == 0) interrupt(mode, argv[2]);
     exchange();
     for (int fd = 0; fd < DESCRIPTORS; fd++) print_socket(fd);
+    printf("%d encrypted %lld links\n", world_rank, counting_end(encrypted));
     fflush(stdout);
     if (strcmp(mode, "idle") == 0)
         interrupt(mode, argv[2]);

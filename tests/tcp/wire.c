@@ -15,11 +15,11 @@ static void check_strangers(void) {
     put(fd, garbage, sizeof garbage);
     expect_hang_up(fd);
 
-    struct tcp_transcript forged = {hello_from(0, wrong_secret), {0}};
+    struct tcp_transcript forged = {.hello = hello_from(0, wrong_secret)};
     EXPECT_EQUAL(greet(fd = call(), &forged), REPLY_REJECTED);
     expect_hang_up(fd);
 
-    struct tcp_transcript misdirected = {hello_on(1, 0, secret), {0}};
+    struct tcp_transcript misdirected = {.hello = hello_on(1, 0, secret)};
     EXPECT_EQUAL(greet(fd = call(), &misdirected), REPLY_REJECTED);
     expect_hang_up(fd);
     misdirected.hello.channel = 0; /* which the signature covers */
@@ -27,7 +27,7 @@ static void check_strangers(void) {
     expect_hang_up(fd);
 
     /* A recorded handshake fails at the proof, and so does the listener's own proof. */
-    struct tcp_transcript recorded = {hello_from(0, secret), {0}}, replayed = recorded;
+    struct tcp_transcript recorded = {.hello = hello_from(0, secret)}, replayed = recorded;
     EXPECT_EQUAL(greet(fd = call(), &recorded), REPLY_ACCEPTED);
     EXPECT_EQUAL(prove(fd, &recorded, ROLE_LISTENER), REPLY_REJECTED);
     expect_hang_up(fd);
@@ -39,7 +39,7 @@ static void check_strangers(void) {
 
 /* A slow rank keeps its place through a flood of silent callers, and outlasts them. */
 static void check_silence(void) {
-    struct tcp_transcript transcript = {hello_from(2, secret), {0}};
+    struct tcp_transcript transcript = {.hello = hello_from(2, secret)};
     int slow = call(), silent[FLOOD];
     EXPECT_EQUAL(greet(slow, &transcript), REPLY_ACCEPTED);
     int64_t before = endpoint_counters(&endpoint)->tcp_strangers;

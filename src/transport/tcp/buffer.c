@@ -19,12 +19,12 @@ static void buffer_destroy(struct tcp_endpoint *tcp, struct tcp_buffer *buffer) 
     free(buffer);
 }
 
-struct tcp_buffer *tcp_buffer_need(struct tcp_endpoint *tcp, struct tcp_direction *direction) {
-    if (!direction->buffer) {
-        direction->buffer = tcp->spare_count ? tcp->spares[--tcp->spare_count] : buffer_create(tcp);
-        direction->buffer->start = direction->buffer->end = 0;
+struct tcp_buffer *tcp_buffer_need(struct tcp_endpoint *tcp, struct tcp_buffer **holder) {
+    if (!*holder) {
+        *holder = tcp->spare_count ? tcp->spares[--tcp->spare_count] : buffer_create(tcp);
+        (*holder)->start = (*holder)->end = 0;
     }
-    return direction->buffer;
+    return *holder;
 }
 
 void tcp_buffer_compact(struct tcp_buffer *buffer) {
@@ -33,13 +33,13 @@ void tcp_buffer_compact(struct tcp_buffer *buffer) {
     buffer->start = 0;
 }
 
-void tcp_buffer_drop(struct tcp_endpoint *tcp, struct tcp_direction *direction) {
-    if (!direction->buffer) return;
+void tcp_buffer_drop(struct tcp_endpoint *tcp, struct tcp_buffer **holder) {
+    if (!*holder) return;
     if (tcp->spare_count < LENGTH_OF(tcp->spares))
-        tcp->spares[tcp->spare_count++] = direction->buffer;
+        tcp->spares[tcp->spare_count++] = *holder;
     else
-        buffer_destroy(tcp, direction->buffer);
-    direction->buffer = NULL;
+        buffer_destroy(tcp, *holder);
+    *holder = NULL;
 }
 
 void tcp_buffers_free(struct tcp_endpoint *tcp) {

@@ -144,7 +144,8 @@ static void send_hello(struct tcp_attempt *attempt) {
                                 .channel = attempt->tcp->endpoint->channel,
                                 .timeout_s = parameters.btl_tcp_timeout,
                                 .subject = question ? question->subject : 0,
-                                .purpose = attempt->dial->stream->purpose};
+                                .purpose = attempt->dial->stream->purpose,
+                                .terms = tcp_terms_for(attempt->tcp, &attempt->address)};
     int error = auth_random(hello->challenge, AUTH_CHALLENGE_SIZE);
     if (error) return attempt_fail(attempt, error_sentence(error));
     auth_prove(hello->signature, secret_for(attempt), ROLE_HELLO, hello,
@@ -168,6 +169,7 @@ static bool reply_proves(const struct tcp_attempt *attempt, const char *role) {
 static void send_proof(struct tcp_attempt *attempt) {
     struct tcp_transcript *transcript = &attempt->transcript;
     memcpy(transcript->challenge, attempt->reply.challenge, AUTH_CHALLENGE_SIZE);
+    transcript->terms = attempt->reply.terms;
     if (!reply_proves(attempt, ROLE_LISTENER))
         return attempt_fail(attempt, "what answers does not know the job's secret");
 
@@ -194,7 +196,8 @@ static void attempt_succeed(struct tcp_attempt *attempt) {
     int fd = attempt->watch.fd;
     watch_remove(attempt->tcp->engine, &attempt->watch);
     attempt->watch.fd = -1;
-    tcp_stream_open(attempt->dial->stream, fd, &attempt->address);
+    struct tcp_transcript transcript = attempt->transcript; /* the attempt is about to be freed */
+    tcp_stream_open(attempt->dial->stream, fd, &attempt->address, &transcript, true);
 }
 
 static void take_reply(struct tcp_attempt *attempt) {

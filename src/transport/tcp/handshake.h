@@ -24,6 +24,24 @@
 #define ROLE_CALLER "tcp caller"
 #define ROLE_YES "tcp yes"
 #define ROLE_NO "tcp no"
+#define KEY_OF_CALLER "tcp records of the caller"
+#define KEY_OF_LISTENER "tcp records of the listener"
+
+/* A connection is encrypted if either end says one of the last two. */
+enum tcp_encryption {
+    ENCRYPTION_OPTIONAL,
+    ENCRYPTION_REFUSED,
+    ENCRYPTION_NEEDED,
+    ENCRYPTION_ALWAYS
+};
+
+/* What one end wants of a connection. The proofs cover both ends' terms. */
+struct tcp_terms {
+    uint8_t encryption;
+    uint8_t ciphers; /* from ciphers_available() */
+};
+
+struct tcp_terms tcp_terms_for(const struct tcp_endpoint *tcp, const struct address *remote);
 
 struct tcp_hello {
     char magic[8];
@@ -33,7 +51,8 @@ struct tcp_hello {
     uint32_t timeout_s; /* the caller's btl_tcp_timeout */
     uint8_t challenge[AUTH_CHALLENGE_SIZE];
     uint32_t subject; /* of a question */
-    uint32_t purpose;
+    uint16_t purpose;
+    struct tcp_terms terms;
     uint8_t signature[AUTH_PROOF_SIZE]; /* of the fields above */
 };
 
@@ -49,12 +68,15 @@ struct tcp_reply {
     uint8_t status;
     uint8_t challenge[AUTH_CHALLENGE_SIZE];
     uint8_t proof[AUTH_PROOF_SIZE];
+    struct tcp_terms terms;
 };
 
 /* What both proofs cover. */
 struct tcp_transcript {
     struct tcp_hello hello;
-    uint8_t challenge[AUTH_CHALLENGE_SIZE];
+    uint8_t challenge[AUTH_CHALLENGE_SIZE]; /* the listener's, like the terms */
+    struct tcp_terms terms;
+    uint8_t zeros[6]; /* in place of padding, which could hold anything */
 };
 
 enum handshake_input { INPUT_PARTIAL, INPUT_COMPLETE, INPUT_FAILED };

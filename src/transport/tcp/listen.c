@@ -87,6 +87,7 @@ static void take_hello(struct tcp_caller *caller) {
     struct tcp_reply reply = {.status = REPLY_ACCEPTED};
     if (auth_random(reply.challenge, AUTH_CHALLENGE_SIZE)) return caller_destroy(caller);
     memcpy(transcript->challenge, reply.challenge, AUTH_CHALLENGE_SIZE);
+    transcript->terms = reply.terms = tcp_terms_for(tcp, &caller->address);
     auth_prove(reply.proof, secret, ROLE_LISTENER, transcript, sizeof *transcript);
     if (!handshake_write(caller->watch.fd, &reply, sizeof reply)) caller_destroy(caller);
 }
@@ -129,7 +130,7 @@ static void take_proof(struct tcp_caller *caller) {
     send_status(fd, REPLY_ACCEPTED);
     watch_remove(tcp->engine, &caller->watch);
     caller->watch.fd = -1;
-    tcp_stream_open(link->state, fd, &caller->address);
+    tcp_stream_open(link->state, fd, &caller->address, &caller->transcript, false);
     caller_destroy(caller);
 }
 

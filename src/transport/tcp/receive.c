@@ -22,11 +22,21 @@ enum read_result {
     READ_ENDED,  /* the stream is closed or broken, and may have been freed */
 };
 
+static ssize_t read_bytes(struct tcp_stream *stream, void *data, size_t size) {
+    if (stream->records) return tcp_records_read(stream, &(struct iovec){data, size}, 1);
+    return socket_receive(stream->watch.fd, data, size);
+}
+
 static enum read_result end_on_error(struct tcp_stream *stream) {
     char text[ADDRESS_TEXT_SIZE];
-    int error = stream->send_error ? stream->send_error : errno;
+    int error = stream->send_error && errno != EBADMSG ? stream->send_error : errno;
     address_format(&stream->remote, text);
-    if (!error || error == ECONNRESET || error == EPIPE)
+    if (error == EBADMSG)
+        tcp_stream_fail(stream,
+                        "an encrypted record from %s was altered, replayed or dropped on its way; "
+                        "the network between the hosts is faulty, or somebody is tampering with it",
+                        text);
+    else if (!error || error == ECONNRESET || error == EPIPE)
         tcp_stream_fail(stream,
                         "its TCP connection from %s ended before MPI_Finalize; the process has "
                         "probably died, or has found the link cut",
@@ -146,11 +156,11 @@ static size_t read_size(const struct tcp_stream *stream) {
 }
 
 static enum read_result read_frames(struct tcp_stream *stream) {
-    struct tcp_buffer *buffer = tcp_buffer_need(stream->tcp, &stream->in);
+    struct tcp_buffer *buffer = tcp_buffer_need(stream->tcp, &stream->in.buffer);
     if (buffer->start + tcp_wire_size(stream->tcp->frame_limit) > stream->tcp->buffer_size)
         tcp_buffer_compact(buffer);
     size_t wanted = read_size(stream);
-    ssize_t received = socket_receive(stream->watch.fd, buffer->bytes + buffer->end, wanted);
+    ssize_t received = read_bytes(stream, buffer->bytes + buffer->end, wanted);
     if (received < 0) return end_on_error(stream);
 
     enum read_result result = READ_NOTHING;
@@ -161,15 +171,14 @@ static enum read_result read_frames(struct tcp_stream *stream) {
         if (result == READ_ENDED) return result;
         if ((size_t)received < wanted) result = READ_ENOUGH;
     }
-    if (!tcp_buffer_used(buffer) || !stream->link) tcp_buffer_drop(stream->tcp, &stream->in);
+    if (!tcp_buffer_used(buffer) || !stream->link) tcp_buffer_drop(stream->tcp, &stream->in.buffer);
     return result;
 }
 
 static enum read_result read_chunk(struct tcp_stream *stream) {
     struct tcp_direction *in = &stream->in;
     size_t wanted = in->chunk_left;
-    ssize_t received =
-        socket_receive(stream->watch.fd, tcp_transfer_position(in->transfer), wanted);
+    ssize_t received = read_bytes(stream, tcp_transfer_position(in->transfer), wanted);
     if (received <= 0) return received ? end_on_error(stream) : READ_NOTHING;
     tcp_stream_note_traffic(stream);
     tcp_transfer_advance(stream->tcp, in, received);
@@ -183,7 +192,9 @@ static enum read_result read_placed(struct tcp_stream *stream) {
     char padding[FRAME_ALIGNMENT];
     struct iovec parts[] = {{placed->payload + of_payload, length - of_payload},
                             {padding, padded - max64(placed->received, length)}};
-    ssize_t received = socket_receive_parts(stream->watch.fd, parts, LENGTH_OF(parts));
+    ssize_t received = stream->records
+                           ? tcp_records_read(stream, parts, LENGTH_OF(parts))
+                           : socket_receive_parts(stream->watch.fd, parts, LENGTH_OF(parts));
     if (received <= 0) return received ? end_on_error(stream) : READ_NOTHING;
     tcp_stream_note_traffic(stream);
     placed->received += received;
@@ -196,13 +207,15 @@ static enum read_result read_placed(struct tcp_stream *stream) {
 
 bool tcp_receive_available(struct tcp_stream *stream) {
     bool news = false;
-    for (int i = 0; i < READS_PER_CALL; i++) {
+    for (int reads = 1;; reads++) {
         enum read_result result = stream->placed.payload ? read_placed(stream)
                                   : stream->in.transfer  ? read_chunk(stream)
                                                          : read_frames(stream);
         if (result == READ_ENDED) return true;
         news |= result != READ_NOTHING;
-        if (result != READ_MORE) break;
+        /* Input that is left among the records would not wake a sleeper. */
+        if (stream->records && tcp_records_have_input(stream->records)) continue;
+        if (result != READ_MORE || reads >= READS_PER_CALL) break;
     }
     if (news && stream->peer_in_burst)
         setsockopt(stream->watch.fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));

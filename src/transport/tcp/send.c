@@ -54,9 +54,7 @@ static void end_run(struct tcp_stream *stream) {
     stream->run = 0;
 }
 
-/* Returns the bytes written, and sets `blocked` if that is not all. After an error everything
- * counts as written. */
-static size_t write_parts(struct tcp_stream *stream, struct iovec *parts, int count) {
+size_t tcp_send_raw(struct tcp_stream *stream, struct iovec *parts, int count) {
     size_t total = 0;
     for (int i = 0; i < count; i++) total += parts[i].iov_len;
     if (unlikely(stream->send_error)) return total;
@@ -76,6 +74,11 @@ static size_t write_parts(struct tcp_stream *stream, struct iovec *parts, int co
     return max64(sent, 0);
 }
 
+static size_t write_parts(struct tcp_stream *stream, struct iovec *parts, int count) {
+    return stream->records ? tcp_records_write(stream, parts, count)
+                           : tcp_send_raw(stream, parts, count);
+}
+
 static struct iovec queued_part(const struct tcp_stream *stream, size_t size) {
     struct tcp_buffer *buffer = stream->out.buffer;
     return (struct iovec){buffer ? buffer->bytes + buffer->start : NULL, size};
@@ -85,7 +88,7 @@ static struct iovec queued_part(const struct tcp_stream *stream, size_t size) {
 static size_t consume_queued(struct tcp_stream *stream, size_t queued, size_t sent) {
     size_t consumed = min64(queued, sent);
     if (consumed) stream->out.buffer->start += consumed;
-    if (!tcp_buffer_used(stream->out.buffer)) tcp_buffer_drop(stream->tcp, &stream->out);
+    if (!tcp_buffer_used(stream->out.buffer)) tcp_buffer_drop(stream->tcp, &stream->out.buffer);
     return sent - consumed;
 }
 
@@ -95,7 +98,7 @@ static void write_queued(struct tcp_stream *stream) {
 }
 
 static char *append(struct tcp_stream *stream, size_t size) {
-    struct tcp_buffer *buffer = tcp_buffer_need(stream->tcp, &stream->out);
+    struct tcp_buffer *buffer = tcp_buffer_need(stream->tcp, &stream->out.buffer);
     if (unlikely(buffer->end + size > stream->tcp->buffer_size)) tcp_buffer_compact(buffer);
     buffer->end += size;
     return buffer->bytes + buffer->end - size;
@@ -212,7 +215,7 @@ void tcp_send_commit(struct sluice_link *link) {
     else if (stream->state == STREAM_OPEN)
         tcp_send_soon(stream);
     else
-        tcp_buffer_drop(stream->tcp, &stream->out); /* the peer has left */
+        tcp_buffer_drop(stream->tcp, &stream->out.buffer); /* the peer has left */
 }
 
 /* Writes from the caller's memory, and copies only what the socket does not take. */
@@ -232,7 +235,10 @@ static bool write_frame(struct tcp_stream *stream, const struct sluice_frame *fr
         {(void *)payload, frame->length},
         {(void *)padding, tcp_wire_size(frame->length) - HEADER_SIZE - frame->length}};
     size_t sent = consume_queued(stream, queued, write_parts(stream, parts, LENGTH_OF(parts)));
-    if (!sent) return false;
+    /* A record that has partly left commits this end to all that is in it. */
+    bool is_sealed =
+        stream->records && stream->records->unsent > tcp_buffer_used(stream->out.buffer);
+    if (!sent && !is_sealed) return false;
 
     for (size_t i = 1; i < LENGTH_OF(parts); i++) {
         size_t skipped = min64(sent, parts[i].iov_len), rest = parts[i].iov_len - skipped;
@@ -266,6 +272,13 @@ bool tcp_send_bulk(struct sluice_link *link, struct sluice_bulk *bulk,
 bool tcp_send_is_flushed(struct sluice_link *link) {
     struct tcp_stream *stream = link->state;
     return !stream->out.buffer && !has_transfers(stream);
+}
+
+bool tcp_send_filler(struct tcp_stream *stream) {
+    if (stream->out.buffer || has_transfers(stream)) return false;
+    append_control(stream, CONTROL_FILLER, 0, 0);
+    write_queued(stream);
+    return true;
 }
 
 void tcp_send_goodbye(struct tcp_stream *stream) {

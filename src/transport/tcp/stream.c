@@ -62,6 +62,8 @@ static void check_liveness(struct timer *timer) {
                 "nothing has come from %s for %d seconds, so the link is cut or that host "
                 "is down; to ride out longer outages, raise btl_tcp_timeout",
                 address_format(&stream->remote, text), (int)parameters.btl_tcp_timeout);
+        else if (stream->records && stream->link)
+            tcp_records_follow_up(stream);
     }
     if (!list_is_empty(&tcp->streams)) start_liveness_timer(tcp);
 }
@@ -97,7 +99,8 @@ struct tcp_stream *tcp_stream_create(struct sluice_link *link) {
     return stream;
 }
 
-void tcp_stream_open(struct tcp_stream *stream, int fd, const struct address *remote) {
+void tcp_stream_open(struct tcp_stream *stream, int fd, const struct address *remote,
+                     const struct tcp_transcript *transcript, bool is_caller) {
     stream->remote = *remote;
     tcp_dial_cancel(stream);
     timer_stop(&stream->failure_timer); /* the peer may find a route where this end found none */
@@ -108,6 +111,7 @@ void tcp_stream_open(struct tcp_stream *stream, int fd, const struct address *re
     stream->tcp->open_count++;
     stream->tcp->counters->tcp_links_opened++;
     tcp_stream_note_traffic(stream);
+    tcp_records_start(stream, transcript, is_caller);
 }
 
 /* Gives up the socket and all that waits for it. */
@@ -126,8 +130,9 @@ static void stream_stop(struct tcp_stream *stream, enum tcp_stream_state state) 
     list_remove(&stream->due);
     tcp_transfers_abandon(&stream->in);
     tcp_transfers_abandon(&stream->out);
-    tcp_buffer_drop(tcp, &stream->in);
-    tcp_buffer_drop(tcp, &stream->out);
+    tcp_buffer_drop(tcp, &stream->in.buffer);
+    tcp_buffer_drop(tcp, &stream->out.buffer);
+    tcp_records_stop(stream);
 }
 
 static void stream_destroy(struct tcp_stream *stream) {

@@ -21,6 +21,7 @@ static int describe_host(const struct sluice_endpoint *first, struct tcp_host *h
         return MPI_SUCCESS;
     }
     host->loopback_id = address_loopback_id();
+    host->ciphers = ciphers_available();
     TRY(address_list_own("", "", &host->interfaces));
     return address_list_own(parameters.btl_tcp_if_include, parameters.btl_tcp_if_exclude,
                             &host->allowed);

@@ -5,6 +5,7 @@
  *   stream.c            the life of a link's socket, from connecting to draining
  *   poll.c              which sockets a poll looks at
  *   send.c, receive.c   frames and large transfers on that socket
+ *   record.c            encryption, between those and the socket
  *
  * Each channel has its own endpoint, with its own listener, sockets and buffers. Everything here
  * belongs to one endpoint and is used under the lock of its channel.
@@ -14,6 +15,7 @@
  * which is bare headers, may come before either. */
 #pragma once
 
+#include "os/cipher.h"
 #include "os/socket.h"
 #include "transport/endpoint.h"
 #include "transport/question.h"
@@ -72,6 +74,15 @@ struct tcp_placed_frame {
     size_t received;
 };
 
+/* What an encrypted stream has beneath its two directions. */
+struct tcp_records {
+    struct cipher opener, sealer;
+    struct tcp_buffer *in, *out;
+    size_t unread;        /* decrypted bytes at the start of `in` */
+    size_t unsent;        /* the stream's bytes that the record in `out` stands for */
+    uint64_t followed_up; /* the sealer's count after the latest follow-up */
+};
+
 /* What a connection is for. A question's ends with its handshake. */
 enum tcp_purpose { PURPOSE_LINK, PURPOSE_QUESTION };
 
@@ -85,6 +96,7 @@ struct tcp_stream {
     enum tcp_purpose purpose;
     struct watch watch;
     struct tcp_direction in, out;
+    struct tcp_records *records; /* NULL unless it is encrypted */
     struct tcp_placed_frame placed;
     bool expects_long_frame; /* because the last frame was long */
 
@@ -116,6 +128,7 @@ struct tcp_listener {
 /* What channel 0's endpoint finds out when it opens, and the others copy. */
 struct tcp_host {
     uint64_t loopback_id;
+    uint8_t ciphers;
     struct address_list interfaces; /* all of them */
     struct address_list allowed;    /* by btl_tcp_if_include and btl_tcp_if_exclude */
 };
@@ -180,15 +193,18 @@ static inline struct question *tcp_stream_question(const struct tcp_stream *stre
 }
 
 /* buffer.c */
-struct tcp_buffer *tcp_buffer_need(struct tcp_endpoint *tcp, struct tcp_direction *direction);
+struct tcp_buffer *tcp_buffer_need(struct tcp_endpoint *tcp, struct tcp_buffer **holder);
 void tcp_buffer_compact(struct tcp_buffer *buffer);
-void tcp_buffer_drop(struct tcp_endpoint *tcp, struct tcp_direction *direction);
+void tcp_buffer_drop(struct tcp_endpoint *tcp, struct tcp_buffer **holder);
 void tcp_buffers_free(struct tcp_endpoint *tcp);
 
 /* stream.c */
 void tcp_streams_init(struct tcp_endpoint *tcp);
 struct tcp_stream *tcp_stream_create(struct sluice_link *link);
-void tcp_stream_open(struct tcp_stream *stream, int fd, const struct address *remote);
+/* Takes over a socket whose handshake is done. It fails the stream if the ends disagree. */
+struct tcp_transcript;
+void tcp_stream_open(struct tcp_stream *stream, int fd, const struct address *remote,
+                     const struct tcp_transcript *transcript, bool is_caller);
 /* Frees a question's stream, and gives the asker the outcome. */
 void tcp_stream_answer(struct tcp_stream *stream, bool is_yes, const char *failure);
 /* The peer has said goodbye. */
@@ -212,6 +228,11 @@ bool tcp_arm(struct sluice_endpoint *endpoint);
 void tcp_disarm(struct sluice_endpoint *endpoint);
 
 /* send.c */
+/* Returns the bytes written, and sets `blocked` if that is not all. After an error everything
+ * counts as written. */
+size_t tcp_send_raw(struct tcp_stream *stream, struct iovec *parts, int count);
+/* Sends something that the peer ignores. False if other output is waiting. */
+bool tcp_send_filler(struct tcp_stream *stream);
 void *tcp_send_reserve(struct sluice_link *link, const struct sluice_frame *frame);
 void tcp_send_commit(struct sluice_link *link);
 bool tcp_send_frame(struct sluice_link *link, const struct sluice_frame *frame,
@@ -228,6 +249,20 @@ bool tcp_receive_available(struct tcp_stream *stream); /* may free the stream */
 enum sluice_bulk_plan tcp_receive_bulk(struct sluice_link *link, struct sluice_bulk *bulk,
                                        const struct sluice_ticket *exposed,
                                        struct sluice_ticket *reply);
+
+/* record.c */
+/* Makes the stream encrypted if the handshake says so. False if it has failed the stream. */
+bool tcp_records_start(struct tcp_stream *stream, const struct tcp_transcript *transcript,
+                       bool is_caller);
+void tcp_records_stop(struct tcp_stream *stream);
+/* As tcp_send_raw(). Bytes count as written once all of their record is, so the next call must
+ * begin with the `unsent` bytes again. */
+size_t tcp_records_write(struct tcp_stream *stream, const struct iovec *parts, int count);
+/* As socket_receive_parts(). A record that does not open gives EBADMSG. */
+ssize_t tcp_records_read(struct tcp_stream *stream, const struct iovec *parts, int count);
+/* Whether a read would get something that has left the socket already. */
+bool tcp_records_have_input(const struct tcp_records *records);
+void tcp_records_follow_up(struct tcp_stream *stream);
 
 /* transfer.c */
 bool tcp_transfer_add(struct tcp_direction *direction, struct sluice_bulk *bulk, uint64_t number);
