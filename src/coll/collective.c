@@ -14,7 +14,7 @@ static struct subgroup whole_team(struct schedule *schedule, struct team *team,
     uint32_t *next = form == FORM_BLOCKING ? &team->next_tag : &team->next_request_tag;
     uint32_t number = (*next)++ % (1U << TAG_KIND_SHIFT);
     int tag = (int)(number | kind << TAG_KIND_SHIFT | form << TAG_FORM_SHIFT);
-    return (struct subgroup){schedule, team, tag, team->rank, team->remote->size, NULL};
+    return (struct subgroup){schedule, team, tag, team->rank, .size = team->remote->size};
 }
 
 static void emit(const struct subgroup *subgroup, const struct collective *call,

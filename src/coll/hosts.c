@@ -1,6 +1,7 @@
 #include "coll/hosts.h"
 
 #include "boot/peer.h"
+#include "coll/algorithms/algorithms.h"
 #include "coll/algorithms/hierarchy.h"
 #include "coll/shm/shm.h"
 #include "config/parameters.h"
@@ -17,7 +18,7 @@ static bool is_on_this_host(const struct group *group) {
 
 static int make_state(struct team *team, bool spans_hosts) {
     struct coll_state *state = calloc(1, sizeof *state);
-    if (state && spans_hosts) state->map = host_map_make(team->group);
+    if (state && spans_hosts) state->map = host_map_of(team->group);
     if (!state || (spans_hosts && !state->map)) {
         free(state);
         return error_no_memory("a communicator's collectives");
@@ -30,7 +31,6 @@ void hosts_close(struct team *team) {
     struct coll_state *state = team->coll;
     if (!state) return;
     if (state->shm) shm_group_close(state->shm);
-    free(state->map);
     free(state);
     team->coll = NULL;
     team->shm = NULL;
@@ -59,27 +59,38 @@ static struct shm_group *find_shm(const struct subgroup *host, enum collective_k
     return team->coll->shm;
 }
 
+static void emit_on_host(const struct subgroup *host, const struct collective *call) {
+    struct schedule *schedule = host->schedule;
+    struct shm_group *shm = schedule->room && host->team->coll ? host->team->coll->shm : NULL;
+    if (call->kind == COLL_REDUCE && !call->op) {
+        if (shm)
+            schedule_note(schedule, shm_barrier(shm));
+        else
+            subgroup_fan_in(host);
+    } else if (!shm || !shm_supports(call, host->size)) {
+        intra_emit(host, call);
+    } else if (call->kind == COLL_BCAST) {
+        int64_t given;
+        struct buffer data = schedule_relayed(schedule, call->out.each);
+        schedule_note(schedule, shm_bcast(shm, &data, call->root, &given));
+        schedule_note_relay(schedule, given, buffer_size(&data));
+    } else {
+        schedule_note(schedule, shm_run(shm, call));
+    }
+}
+
 void hosts_emit(const struct subgroup *all, const struct collective *call) {
     struct team *team = all->team;
     if (!team->coll && all->size > 1 && !is_on_this_host(team->group)) {
         schedule_note(all->schedule, make_state(team, true));
         if (!team->coll) return;
     }
-    const struct host_map *map = team->coll ? team->coll->map : NULL;
-    struct hierarchy hierarchy = {all, *all, *all, false, NULL, map};
-    if (map) {
-        int host = map->host_of[all->rank];
-        hierarchy.host.rank = map->index_of[all->rank];
-        hierarchy.host.size = map->starts[host + 1] - map->starts[host];
-        hierarchy.host.ranks = map->order + map->starts[host];
-        hierarchy.leaders.rank = host;
-        hierarchy.leaders.size = map->host_count;
-        hierarchy.leaders.ranks = map->leaders;
-        hierarchy.is_leader = hierarchy.host.rank == 0;
+    if (!team->coll || !team->coll->map) {
+        if (all->schedule->room) find_shm(all, call->kind);
+        emit_on_host(all, call);
+        return;
     }
-    if (all->schedule->room) hierarchy.shm = find_shm(&hierarchy.host, call->kind);
-    if (!map)
-        hierarchy_emit_on_host(&hierarchy, call);
-    else if (map->host_count == all->size || !hierarchy_emit(&hierarchy, call))
-        intra_emit(all, call);
+    struct hierarchy hierarchy = hierarchy_of(all, team->coll->map, emit_on_host);
+    if (all->schedule->room) find_shm(&hierarchy.host, call->kind);
+    hierarchy_emit(&hierarchy, call);
 }

@@ -7,8 +7,8 @@
 
 /* Made on first use, and under the lock of the team's channel. */
 struct coll_state {
-    struct shm_group *shm; /* shared with the members on this host, or NULL */
-    struct host_map *map;  /* NULL if all members are on this host */
+    struct shm_group *shm;      /* shared with the members on this host, or NULL */
+    const struct host_map *map; /* NULL if all members are on this host */
 };
 
 /* Like intra_emit() on a whole team, but uses shared memory and sends less over the network. */

@@ -59,7 +59,7 @@ uint64_t context_mix_peer(uint64_t context, int peer) {
 static int gather_and_announce(struct team *team, struct buffer data) {
     struct buffer nothing = buffer_of_bytes(NULL, 0);
     struct tree_position position;
-    tree_find_position(team->size, team->rank, 0, &position);
+    tree_find_position(team->size, team->rank, 0, 2, &position);
     for (int i = 0; i < position.child_count; i++)
         TRY(p2p_recv(team, nothing, position.children[i].rank, 0, NULL));
     if (team->rank > 0) {

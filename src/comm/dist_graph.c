@@ -76,7 +76,7 @@ static int write_edges(const struct edge_list *list, struct byte_string *string)
 /* Rank 0 gets the edges of all members, by way of a tree. */
 static int gather_edges(struct team *team, struct byte_string *edges, struct byte_string *more) {
     struct tree_position position;
-    tree_find_position(team->size, team->rank, 0, &position);
+    tree_find_position(team->size, team->rank, 0, 2, &position);
     for (int i = position.child_count - 1; i >= 0; i--) {
         TRY(byte_string_exchange(team, NULL, MPI_PROC_NULL, more, position.children[i].rank));
         TRY(byte_string_append(edges, more->bytes, more->size));

@@ -161,7 +161,7 @@ static void tree_split_free(struct tree_split *split) {
 int split_by_tree(struct team *team, int color, int key, bool by_host, struct group **made,
                   uint64_t *context) {
     struct tree_split split = {.team = team};
-    tree_find_position(team->size, team->rank, 0, &split.position);
+    tree_find_position(team->size, team->rank, 0, 2, &split.position);
     /* A host's id is random, so the colors of two hosts are as unlikely to meet as two jobs' ids.
      */
     uint64_t own_color = (by_host ? hash_mix(peer_host(boot.rank)) : 0) + (uint64_t)color;

@@ -15,18 +15,16 @@ static const char CHOICES[][10] = {"automatic", "enable", "disable"};
 
 /* Each host's first rank, then each host's second, so that any number spreads over the hosts. */
 static int order_aggregators(struct file *file) {
-    const struct group *group = file_team(file)->group;
+    struct group *group = file_team(file)->group;
     int *next = file->aggregators = calloc(group->size, sizeof *file->aggregators);
-    struct host_map *map = next ? host_map_make(group) : NULL;
+    const struct host_map *map = next ? host_map_of(group) : NULL;
     if (!map) return error_no_memory("a file");
     file->host_count = map->host_count;
     for (int place = 0; place < map->most_per_host; place++) {
         for (int host = 0; host < map->host_count; host++) {
-            int at = map->starts[host] + place;
-            if (at < map->starts[host + 1]) *next++ = map->order[at];
+            if (place < host_map_size(map, host)) *next++ = host_map_rank(map, host, place);
         }
     }
-    free(map);
     return MPI_SUCCESS;
 }
 

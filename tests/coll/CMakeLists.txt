@@ -14,6 +14,7 @@ endforeach()
 sluice_unit_test(bounds)
 sluice_test_program(scenes)
 sluice_script_test(outside)
+sluice_script_test(forced)
 sluice_mpi_test(tolerated 2 11)
 
 # These use the core directly, in a job of several ranks.

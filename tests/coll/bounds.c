@@ -34,6 +34,8 @@ static struct cost cost_at(int rank, const struct collective *call) {
     }
     schedule_release(&schedule);
     hosts_close(&team);
+    if (group->host_map) group->free_host_map(group->host_map);
+    group->host_map = NULL;
     return (struct cost){max64(ways[0].messages, ways[1].messages),
                          max64(ways[0].bytes, ways[1].bytes)};
 }
@@ -70,14 +72,15 @@ static int64_t log_of(int64_t count) {
     return log;
 }
 
-/* The bytes of recursive halving. Beyond a power of two, ranks first pair up, and the half that
- * holds the pairs is up to two thirds of the vector. */
-static int64_t halving_bytes(int64_t p, int64_t n) {
-    return p == (int64_t)1 << log_of(p) ? n : 7 * n / 3 + 2 * n / p;
+/* The bytes of the rounds that divide a vector of `n` bytes. The first moves less than all of it,
+ * and the others a fraction that shrinks by the radix. Shares are rounded to whole bytes. */
+static int64_t dividing_bytes(int64_t p, int64_t n) {
+    return 4 * n / 3 + 4 * log_of(p);
 }
 
 static void check_small_data(int64_t p) {
     int64_t log = log_of(p), few = p <= FEW_MEMBERS ? p - 1 : log, n = SMALL;
+    int64_t doubling = p == (int64_t)1 << log ? log : 2 * log - 2;
     expect_within(COLL_BARRIER, 0, (struct cost){log, 0});
     expect_within(COLL_BCAST, n, (struct cost){log, log * n});
     expect_within(COLL_GATHER, n, (struct cost){few, (p - 1) * n});
@@ -85,8 +88,8 @@ static void check_small_data(int64_t p) {
     expect_within(COLL_ALLGATHER, n, (struct cost){2 * log, (p - 1) * n});
     expect_within(COLL_ALLTOALL, n, (struct cost){few, max64(log * (p / 2), p - 1) * n});
     expect_within(COLL_REDUCE, n, (struct cost){log, log * n});
-    expect_within(COLL_ALLREDUCE, n, (struct cost){log, log * n});
-    expect_within(COLL_REDUCE_SCATTER, n, (struct cost){log + 2, halving_bytes(p, p * n)});
+    expect_within(COLL_ALLREDUCE, n, (struct cost){doubling, doubling * n});
+    expect_within(COLL_REDUCE_SCATTER, n, (struct cost){3 * log, dividing_bytes(p, p * n)});
     expect_within(COLL_SCAN, n, (struct cost){log, log * n});
     expect_within(COLL_EXSCAN, n, (struct cost){log + 1, (log + 1) * n});
 }
@@ -94,24 +97,26 @@ static void check_small_data(int64_t p) {
 /* Too little for a message between each pair of ranks: still logarithmic, at a constant factor. */
 static void check_medium_data(int64_t p) {
     int64_t log = log_of(p), n = (LARGE_BCAST / p + 1) * p;
-    expect_within(COLL_BCAST, n, (struct cost){3 * log, 2 * n});
-    expect_within(COLL_REDUCE, n, (struct cost){2 * log + 2, halving_bytes(p, n) + n});
-    expect_within(COLL_ALLREDUCE, n, (struct cost){3 * log + 2, halving_bytes(p, n) + n});
+    expect_within(COLL_BCAST, n, (struct cost){6, n + 4});
+    expect_within(COLL_REDUCE, n, (struct cost){4 * log, dividing_bytes(p, n) + n});
+    expect_within(COLL_ALLREDUCE, n,
+                  (struct cost){6 * log, 2 * dividing_bytes(p, n) + log * n / 2});
 }
 
-/* No more bytes than the best algorithm known. */
+/* No more bytes than the best algorithm known, or for a reduction a third more. */
 static void check_large_data(int64_t p) {
     int64_t log = log_of(p), block = LARGE_PIECE, n = p * block, others = n - block;
-    expect_within(COLL_BCAST, 2 * n, (struct cost){3 * log, 4 * others});
+    int64_t slices = n / (min64(p, 16) << 18) + 1;
+    expect_within(COLL_BCAST, 2 * n, (struct cost){64, 2 * n + 64});
     expect_within(COLL_GATHER, block, (struct cost){p - 1, others});
     expect_within(COLL_SCATTER, block, (struct cost){p - 1, others});
     expect_within(COLL_ALLGATHER, block, (struct cost){p - 1, others});
     expect_within(COLL_ALLTOALL, block, (struct cost){p - 1, others});
     if (n > LARGEST_EAGER_REDUCE)
-        expect_within(COLL_REDUCE, n, (struct cost){p - 1 + log, 2 * others});
+        expect_within(COLL_REDUCE, n, (struct cost){4 * log * slices, dividing_bytes(p, n) + n});
     else
         expect_within(COLL_REDUCE, n, (struct cost){log, log * n});
-    expect_within(COLL_ALLREDUCE, n, (struct cost){p - 1 + 2 * log, 2 * others});
+    expect_within(COLL_ALLREDUCE, n, (struct cost){6 * log * slices, 2 * dividing_bytes(p, n)});
     expect_within(COLL_REDUCE_SCATTER, block, (struct cost){p - 1, others});
     expect_within(COLL_SCAN, 4 * n, (struct cost){4 * p, 4 * n});
     expect_within(COLL_EXSCAN, 4 * n, (struct cost){4 * p + 1, 8 * n});
@@ -127,9 +132,9 @@ static void check_hosts(int hosts) {
     for (enum collective_kind kind = 0; kind <= COLL_REDUCE_SCATTER; kind++) {
         if (hosts > PEERS_AT_ONCE && (kind == COLL_ALLTOALL || kind == COLL_REDUCE_SCATTER))
             continue;
+        if (hosts > PEERS_AT_ONCE && kind == COLL_ALLGATHER) continue;
         struct collective call = call_of(kind, SMALL);
-        int64_t bound =
-            kind == COLL_ALLTOALL ? hosts - 1 : (kind == COLL_ALLGATHER ? 2 : 1) * log_of(hosts);
+        int64_t bound = kind == COLL_ALLTOALL ? hosts - 1 : 4 * log_of(hosts);
         int64_t first = cost_at(0, &call).messages;
         EXPECT(first > 0 && first <= bound);
         EXPECT(cost_at(hosts - 1, &call).messages <= bound);
@@ -143,7 +148,7 @@ static void check_hosts(int hosts) {
 int main(void) {
     static const int LARGE_SIZES[] = {63, 64, 65, 1000, 4096, 49153, MAX_RANKS};
     boot = (struct boot){.size = MAX_RANKS, .local_size = 1, .host_count = 1};
-    EXPECT(!datatypes_init() && !ops_init());
+    EXPECT(!parameters_load() && !datatypes_init() && !ops_init());
     group = must_allocate(1, sizeof *group);
     group->peers = series_range(0, 1, MAX_RANKS);
 
@@ -158,5 +163,6 @@ int main(void) {
     free(group);
     datatypes_finalize();
     objects_finalize();
+    parameters_unload();
     return 0;
 }

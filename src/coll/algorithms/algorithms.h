@@ -7,6 +7,9 @@
 #pragma once
 
 #include "coll/schedule/subgroup.h"
+#include "config/parameters.h"
+
+#include <string.h>
 
 /* Switch points, in bytes. docs/collectives.md gives the reasons. */
 enum {
@@ -15,9 +18,45 @@ enum {
     LARGEST_EAGER_REDUCE = 65536,
     LARGE_REDUCTION = 16384, /* from here, members each reduce a piece of the vector */
     LARGE_PIECE = 16384,     /* from here, a piece is worth a message of its own */
-    LARGE_BCAST = 65536,     /* from here, a broadcast scatters pieces and gathers them again */
+    LARGE_BCAST = 65536,     /* from here, a broadcast goes in segments */
     FEW_MEMBERS = 8,         /* up to here, dealing with each directly beats forwarding */
 };
+
+/* Whether to take the algorithm `name`: as its parameter says, unless that is "auto". */
+static inline bool is_chosen(const char *parameter, const char *name, bool automatically) {
+    return likely(*parameter == 'a') ? automatically : strcmp(parameter, name) == 0;
+}
+
+/* How many members or subtrees meet in one round. A message takes much longer to cross a network
+ * than to send, so there a member sends several while the first is on its way. */
+static inline int subgroup_radix(const struct subgroup *subgroup) {
+    if (likely(parameters.coll_radix < 2)) return subgroup->map ? 4 : 2;
+    return 1 << (63 - __builtin_clzll(parameters.coll_radix));
+}
+
+/* Among many hosts, it pays to cut much smaller data into pieces than elsewhere. */
+static inline bool spans_many_hosts(const struct subgroup *subgroup) {
+    return subgroup->map && subgroup->map->host_count > FEW_MEMBERS;
+}
+
+/* The bytes of a whole host, if those of one of its lanes are in `data`. */
+static inline int64_t load_of(const struct subgroup *subgroup, struct buffer data) {
+    return buffer_size(&data) * max64(subgroup->lanes, 1);
+}
+
+/* A long reduction goes in slices of at most this many bytes, which bounds its scratch memory. A
+ * slice is long enough to hide the latency of its rounds, which grows with the members. */
+static inline int64_t slice_size(const struct subgroup *subgroup) {
+    if (parameters.coll_segment_size) return parameters.coll_segment_size;
+    return min64(subgroup->size, 16) * (256 << 10);
+}
+
+/* `whole` as the fewest even pieces that have about `size` bytes at most. */
+static inline struct pieces slices_of(struct buffer whole, int64_t size) {
+    int64_t bytes = buffer_size(&whole);
+    if (likely(bytes <= size)) return pieces_even(whole, 1);
+    return pieces_even(whole, (int)min64(min64((bytes - 1) / size + 1, whole.count), INT32_MAX));
+}
 
 /* barrier.c */
 void subgroup_barrier(const struct subgroup *subgroup);
@@ -28,11 +67,15 @@ void subgroup_fan_out(const struct subgroup *subgroup);
 
 /* bcast.c */
 void subgroup_bcast(const struct subgroup *subgroup, struct buffer data, int root);
+/* A broadcast is cut in the packed form, because members may use different datatypes. This gives
+ * `data` itself as bytes if its type is dense, and otherwise scratch, which it fills at the root.
+ */
+struct buffer bcast_bytes(const struct subgroup *subgroup, struct buffer data, bool is_root);
+/* Afterwards, copies such scratch to `data`. */
+void bcast_unpack(const struct subgroup *subgroup, struct buffer data, struct buffer bytes,
+                  bool is_root);
 
-/* allgather.c. Each member has its own piece, and gets the others. Member `complete` has them all
- * already, unless it is NO_MEMBER. */
-void subgroup_allgather_pieces(const struct subgroup *subgroup, const struct pieces *pieces,
-                               int complete);
+/* allgather.c */
 void subgroup_allgather(const struct subgroup *subgroup, struct buffer in,
                         const struct blocks *out);
 
@@ -79,5 +122,5 @@ static inline struct buffer scratch_like(const struct subgroup *subgroup, struct
 }
 
 static inline struct buffer scratch_bytes(const struct subgroup *subgroup, int64_t size) {
-    return buffer_of_bytes(schedule_allocate(subgroup->schedule, size), size);
+    return buffer_of_bytes(schedule_lease(subgroup->schedule, size), size);
 }

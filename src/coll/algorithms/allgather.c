@@ -13,14 +13,12 @@ static void transfer_pieces(const struct subgroup *subgroup, enum step_kind kind
 
 /* Bruck's algorithm, without its rotation: the run that a member has, from its own piece on,
  * doubles in each round. No piece reaches a member twice. */
-void subgroup_allgather_pieces(const struct subgroup *subgroup, const struct pieces *pieces,
-                               int complete) {
+static void allgather_by_doubling(const struct subgroup *subgroup, const struct pieces *pieces) {
     for (int have = 1; have < subgroup->size; have *= 2) {
         int count = (int)min64(have, subgroup->size - have);
         int from = subgroup_shift(subgroup, have), to = subgroup_shift(subgroup, -have);
-        if (subgroup->rank != complete)
-            transfer_pieces(subgroup, STEP_RECEIVE, from, pieces, from, count);
-        if (to != complete) transfer_pieces(subgroup, STEP_SEND, to, pieces, subgroup->rank, count);
+        transfer_pieces(subgroup, STEP_RECEIVE, from, pieces, from, count);
+        transfer_pieces(subgroup, STEP_SEND, to, pieces, subgroup->rank, count);
         schedule_wait(subgroup->schedule);
     }
 }
@@ -49,13 +47,13 @@ static bool suits_ring(const struct blocks *blocks, int count) {
 
 void subgroup_allgather(const struct subgroup *subgroup, struct buffer in,
                         const struct blocks *out) {
-    if (suits_ring(out, subgroup->size)) {
+    if (is_chosen(parameters.coll_allgather_algorithm, "ring", suits_ring(out, subgroup->size))) {
         schedule_copy(subgroup->schedule, block_at(out, subgroup->rank), in);
         allgather_by_ring(subgroup, out);
         return;
     }
     struct pieces pieces = pieces_for_blocks(subgroup->schedule, out, subgroup->size);
     schedule_copy(subgroup->schedule, piece_at(&pieces, subgroup->rank), in);
-    subgroup_allgather_pieces(subgroup, &pieces, NO_MEMBER);
+    allgather_by_doubling(subgroup, &pieces);
     pieces_to_blocks(subgroup->schedule, out, &pieces);
 }

@@ -98,9 +98,11 @@ static void alltoall_by_forwarding(const struct subgroup *subgroup, struct buffe
 
 static bool suits_forwarding(const struct subgroup *subgroup, const struct blocks *in,
                              const struct blocks *out) {
-    if (out->varied || subgroup->size <= FEW_MEMBERS) return false;
+    if (out->varied) return false;
     int64_t block = block_size(out, 0);
-    return block > 0 && block <= TINY_BLOCK && block == block_size(in, 0);
+    return block > 0 && block == block_size(in, 0) &&
+           is_chosen(parameters.coll_alltoall_algorithm, "bruck",
+                     subgroup->size > FEW_MEMBERS && block <= TINY_BLOCK);
 }
 
 void subgroup_alltoall(const struct subgroup *subgroup, const struct blocks *in,

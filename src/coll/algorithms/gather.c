@@ -7,7 +7,7 @@ void subgroup_gather_pieces(const struct subgroup *subgroup, struct buffer in, s
                             int root) {
     subgroup->schedule->exact = true;
     struct tree_position position;
-    tree_find_position(subgroup->size, subgroup->rank, root, &position);
+    tree_find_position(subgroup->size, subgroup->rank, root, subgroup_radix(subgroup), &position);
     if (position.child_count || subgroup->rank == root) {
         if (subgroup->rank != root)
             out = pieces_scratch(subgroup->schedule, out, position.own.first, position.own.end);
@@ -29,7 +29,7 @@ void subgroup_scatter_pieces(const struct subgroup *subgroup, struct pieces in, 
                              int root) {
     subgroup->schedule->exact = true;
     struct tree_position position;
-    tree_find_position(subgroup->size, subgroup->rank, root, &position);
+    tree_find_position(subgroup->size, subgroup->rank, root, subgroup_radix(subgroup), &position);
     if (subgroup->rank != root) {
         if (!position.child_count) {
             subgroup_receive(subgroup, position.parent, out);
@@ -63,8 +63,10 @@ void subgroup_transfer_blocks(const struct subgroup *subgroup, enum step_kind ki
 
 static bool suits_tree(const struct subgroup *subgroup, const struct blocks *blocks,
                        struct buffer own, int root) {
-    if (blocks->varied || subgroup->size <= FEW_MEMBERS) return false;
-    return (subgroup->rank == root ? block_size(blocks, 0) : buffer_size(&own)) <= SMALL_BLOCK;
+    if (blocks->varied) return false;
+    int64_t block = subgroup->rank == root ? block_size(blocks, 0) : buffer_size(&own);
+    return is_chosen(parameters.coll_gather_algorithm, "tree",
+                     subgroup->size > FEW_MEMBERS && block <= SMALL_BLOCK);
 }
 
 /* The root's blocks as pieces. At any other member the pieces have sizes but no memory. */

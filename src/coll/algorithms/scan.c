@@ -34,7 +34,9 @@ static void scan_by_pipeline(const struct subgroup *subgroup, struct buffer sum,
 
 /* An inclusive scan, in place, among the members from `first` on. */
 static void scan_from(const struct subgroup *subgroup, struct buffer sum, int first) {
-    if (sum.count >= subgroup->size && buffer_size(&sum) / subgroup->size >= 4 * LARGE_PIECE)
+    bool is_large =
+        sum.count >= subgroup->size && buffer_size(&sum) / subgroup->size >= 4 * LARGE_PIECE;
+    if (is_chosen(parameters.coll_scan_algorithm, "pipeline", is_large))
         scan_by_pipeline(subgroup, sum, first);
     else
         scan_by_doubling(subgroup, sum, first);

@@ -44,13 +44,34 @@ struct subtree {
     int rank, first, end;
 };
 
-/* A rank's place when data flows to or from a root. The root leads each subtree that holds it, and
- * the lowest rank leads any other. */
+/* An algorithm climbs the tree in rounds. In each, the subtree that a rank is in joins its
+ * neighbours, as one of the `child_count` children of a larger subtree. That count is the radix,
+ * a power of two, but it may be less in the first round and in the last. */
+struct tree_round {
+    struct tree tree;
+    int width, child_width; /* in leaves; 0 for single ranks */
+    int first, end;         /* the ranks of the larger subtree */
+    int child_count, own_child;
+};
+
+enum { LARGEST_RADIX = 16 };
+
+/* Before the first round, a rank is a subtree by itself. */
+static inline struct tree_round tree_bottom(int size, int rank) {
+    return (struct tree_round){tree_over(size), .first = rank, .end = rank + 1};
+}
+
+/* Goes on to the next round. False, with nothing changed, if the subtree is the whole tree. */
+bool tree_climb(struct tree_round *round, int radix);
+/* `root` leads each subtree that holds it, and the lowest rank leads any other. */
+struct subtree tree_child(const struct tree_round *round, int child, int root);
+
+/* A rank's place when data flows to or from a root. */
 struct tree_position {
     int parent;         /* -1 for the root */
     struct subtree own; /* the largest that this rank leads */
     int child_count;
-    struct subtree children[32]; /* the largest first */
+    struct subtree children[8 * LARGEST_RADIX]; /* the largest first */
 };
 
-void tree_find_position(int size, int rank, int root, struct tree_position *position);
+void tree_find_position(int size, int rank, int root, int radix, struct tree_position *position);

@@ -16,8 +16,8 @@ struct pieces pieces_counted(struct schedule *schedule, struct buffer buffer, in
     return (struct pieces){buffer_slice(buffer, 0, starts[count]), count, starts};
 }
 
-static bool follow_each_other(const struct blocks *blocks, int count) {
-    for (int i = 1; i < count; i++)
+bool blocks_follow_each_other(const struct blocks *blocks, int count) {
+    for (int i = 1; blocks->varied && i < count; i++)
         if (blocks->displacements[i] != blocks->displacements[i - 1] + blocks->counts[i - 1])
             return false;
     return true;
@@ -25,7 +25,7 @@ static bool follow_each_other(const struct blocks *blocks, int count) {
 
 struct pieces pieces_for_blocks(struct schedule *schedule, const struct blocks *blocks, int count) {
     if (!blocks->varied) return pieces_like(blocks->each, count);
-    if (follow_each_other(blocks, count))
+    if (blocks_follow_each_other(blocks, count))
         return pieces_counted(schedule, block_at(blocks, 0), count, blocks->counts, 1);
     struct pieces packed = pieces_counted(schedule, buffer_of_bytes(NULL, 0), count, blocks->counts,
                                           blocks->each.type->size);

@@ -30,6 +30,9 @@ static inline int64_t block_size(const struct blocks *blocks, int rank) {
     return buffer_size(&block);
 }
 
+/* Whether `count` blocks lie in rank order with no gaps. They are not of a w form. */
+bool blocks_follow_each_other(const struct blocks *blocks, int count);
+
 /* What a rank gives to a gather or takes from a scatter; in place, that is its block of `all`. */
 static inline struct buffer own_block(const struct blocks *own, const struct blocks *all,
                                       int rank) {

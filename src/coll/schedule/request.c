@@ -27,19 +27,28 @@ static void transfer_done(struct request *request) {
     if (--self->awaited == 0) task_schedule(engine_of(self), &self->task);
 }
 
+static void call_when_done(struct schedule_request *self, struct request *request) {
+    if (request->state != REQUEST_PENDING) return;
+    request->on_complete = transfer_done;
+    request->context = self;
+    self->awaited++;
+}
+
 /* True if the transfers so far are over; otherwise the task will run once they are. */
 static bool finish_transfers(struct schedule_request *self) {
     struct schedule *schedule = &self->schedule;
-    for (size_t i = 0; i < schedule->transfer_count; i++) {
-        struct request *request = schedule->transfers[i].request;
-        if (request->state != REQUEST_PENDING) continue;
-        request->on_complete = transfer_done;
-        request->context = self;
-        self->awaited++;
-    }
+    for (size_t i = 0; i < schedule->transfer_count; i++)
+        call_when_done(self, schedule->transfers[i].request);
     if (self->awaited) return false;
     schedule_collect(schedule);
     return true;
+}
+
+/* The same for the oldest watched transfer alone. */
+static bool finish_watched(struct schedule_request *self) {
+    const struct pending_transfer *transfer = schedule_watched(&self->schedule);
+    if (transfer) call_when_done(self, transfer->request);
+    return !self->awaited;
 }
 
 static void advance(struct task *task) {
@@ -48,6 +57,7 @@ static void advance(struct task *task) {
     for (; self->next_step < schedule->step_count; self->next_step++) {
         const struct step *step = &schedule->steps[self->next_step];
         if (step_waits(step) && !finish_transfers(self)) return;
+        if (step->kind == STEP_AWAIT && !finish_watched(self)) return;
         if (step->kind == STEP_REDUCE && schedule->op->user.function &&
             task_defer_to_program(engine_of(self), task))
             return;
@@ -73,7 +83,8 @@ static void describe(struct request *request, struct wait_account *account) {
     if (!self->awaited) account_add_outside(account);
     for (size_t i = 0; i < self->schedule.transfer_count; i++) {
         struct request *transfer = self->schedule.transfers[i].request;
-        if (transfer->state == REQUEST_PENDING) transfer->kind->describe(transfer, account);
+        if (transfer->state == REQUEST_PENDING && transfer->on_complete == transfer_done)
+            transfer->kind->describe(transfer, account);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/report.h"
 #include "base/tolerate.h"
+#include "observe/counters.h"
 #include "p2p/p2p.h"
 
 #include <inttypes.h>
@@ -11,9 +12,12 @@
 
 struct scratch_chunk {
     struct scratch_chunk *next;
+    int64_t size;
+    int64_t lease; /* its number, from 1, or else one of the values below */
     max_align_t bytes[];
 };
 
+enum { CHUNK_PERMANENT = 0, CHUNK_FREE = -1 };
 enum { SCRATCH_ALIGNMENT = _Alignof(max_align_t) };
 
 static void fail(struct schedule *schedule, struct schedule_failure failure) {
@@ -54,14 +58,18 @@ void schedule_init(struct schedule *schedule, struct op *op, struct schedule_roo
 
 /* A recorded step keeps its datatypes alive, since the program may free them meanwhile. */
 static void visit_types(const struct step *step, void (*visit)(struct object *)) {
-    if (step->kind != STEP_WAIT) visit(&step->data.type->object);
+    if (step->data.type) visit(&step->data.type->object);
     if (step->kind == STEP_COPY) visit(&step->from.type->object);
+}
+
+static void drop_steps_from(struct schedule *schedule, size_t first) {
+    while (schedule->step_count > first)
+        visit_types(&schedule->steps[--schedule->step_count], object_release);
 }
 
 void schedule_release(struct schedule *schedule) {
     if (schedule->steps) {
-        for (size_t i = 0; i < schedule->step_count; i++)
-            visit_types(&schedule->steps[i], object_release);
+        drop_steps_from(schedule, 0);
         free(schedule->steps);
     }
     for (struct scratch_chunk *next; schedule->scratch; schedule->scratch = next) {
@@ -82,14 +90,31 @@ void *schedule_allocate(struct schedule *schedule, int64_t size) {
         run_out_of_memory(schedule);
         return NULL;
     }
-    scratch->next = schedule->scratch;
+    *scratch = (struct scratch_chunk){schedule->scratch, size, CHUNK_PERMANENT};
     schedule->scratch = scratch;
     return scratch->bytes;
 }
 
+void *schedule_lease(struct schedule *schedule, int64_t size) {
+    struct scratch_chunk *best = NULL, *newest = schedule->scratch;
+    for (struct scratch_chunk *chunk = newest; chunk; chunk = chunk->next)
+        if (chunk->lease == CHUNK_FREE && chunk->size >= size &&
+            (!best || chunk->size < best->size))
+            best = chunk;
+    void *bytes = best ? best->bytes : schedule_allocate(schedule, size);
+    if (schedule->scratch != newest) best = schedule->scratch;
+    if (best) best->lease = ++schedule->leases;
+    return bytes;
+}
+
+void schedule_reclaim(struct schedule *schedule, int64_t mark) {
+    for (struct scratch_chunk *chunk = schedule->scratch; chunk; chunk = chunk->next)
+        if (chunk->lease > mark) chunk->lease = CHUNK_FREE;
+}
+
 struct buffer schedule_scratch(struct schedule *schedule, int64_t count, struct datatype *type) {
     int64_t low, size = datatype_footprint(type, count, &low);
-    return buffer_displaced(buffer_of(schedule_allocate(schedule, size), count, type), -low);
+    return buffer_displaced(buffer_of(schedule_lease(schedule, size), count, type), -low);
 }
 
 static COLD bool grow_transfers(struct schedule *schedule) {
@@ -129,10 +154,13 @@ static void start_transfer(struct schedule *schedule, const struct step *step) {
     struct pending_transfer *transfer = &schedule->transfers[schedule->transfer_count];
     transfer->rank = rank;
     transfer->is_relay = step->transfer.is_relay;
+    transfer->is_watched = step->transfer.is_watched;
     if (step->kind == STEP_SEND) {
         transfer->expected = -1;
         struct buffer data =
             transfer->is_relay ? schedule_relayed(schedule, step->data) : step->data;
+        counters_of(team_engine(team))->coll_messages_sent++;
+        counters_of(team_engine(team))->coll_bytes_sent += buffer_size(&data);
         error = p2p_isend(team, data, rank, tag, SEND_STANDARD, &transfer->request);
     } else {
         transfer->expected = buffer_size(&step->data);
@@ -177,6 +205,28 @@ static void copy(struct schedule *schedule, const struct buffer *to, const struc
     buffer_copy(to, from, min64(size, room));
 }
 
+struct pending_transfer *schedule_watched(const struct schedule *schedule) {
+    for (size_t i = 0; i < schedule->transfer_count; i++)
+        if (schedule->transfers[i].is_watched) return &schedule->transfers[i];
+    return NULL;
+}
+
+/* The transfer stays on the list, and is judged with the others at the next wait. */
+static void await_watched(struct schedule *schedule) {
+    struct pending_transfer *transfer = schedule_watched(schedule);
+    if (!transfer) return;
+    transfer->is_watched = false;
+    if (transfer->request->state == REQUEST_PENDING)
+        schedule_note(schedule, request_await(transfer->request));
+}
+
+/* A persistent collective first forgets what the stage emitted the last time. */
+static void run_stage(struct schedule *schedule, const struct step *step) {
+    if (!schedule->room) drop_steps_from(schedule, step - schedule->steps + 1);
+    schedule_reclaim(schedule, step->stage.mark);
+    step->stage.run(schedule, step->stage.context);
+}
+
 void schedule_take(struct schedule *schedule, const struct step *step) {
     switch (step->kind) {
     case STEP_SEND:
@@ -184,6 +234,12 @@ void schedule_take(struct schedule *schedule, const struct step *step) {
         start_transfer(schedule, step);
         break;
     case STEP_WAIT:
+        break;
+    case STEP_AWAIT:
+        await_watched(schedule);
+        break;
+    case STEP_STAGE:
+        run_stage(schedule, step);
         break;
     case STEP_COPY:
         copy(schedule, &step->data, &step->from);
@@ -227,6 +283,15 @@ void schedule_wait(struct schedule *schedule) {
         schedule_collect(schedule);
     else if (schedule->step_count && schedule->steps[schedule->step_count - 1].kind != STEP_WAIT)
         schedule_add(schedule, &(struct step){.kind = STEP_WAIT});
+}
+
+void schedule_then(struct schedule *schedule, void (*stage)(struct schedule *, void *context),
+                   void *context) {
+    schedule_add(schedule, &(struct step){STEP_STAGE, .stage = {stage, context, schedule->leases}});
+}
+
+void schedule_keep(struct schedule *schedule, struct datatype *type) {
+    schedule_add(schedule, &(struct step){STEP_WAIT, .data = buffer_of(NULL, 0, type)});
 }
 
 void schedule_copy(struct schedule *schedule, struct buffer to, struct buffer from) {

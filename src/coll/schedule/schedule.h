@@ -13,7 +13,18 @@
 #include "op/op.h"
 #include "request/request.h"
 
-enum step_kind { STEP_SEND, STEP_RECEIVE, STEP_WAIT, STEP_COPY, STEP_REDUCE, STEP_CALLBACK };
+enum step_kind {
+    STEP_SEND,
+    STEP_RECEIVE,
+    STEP_WAIT,
+    STEP_AWAIT, /* waits only for the oldest watched transfer, which is then watched no more */
+    STEP_COPY,
+    STEP_REDUCE,
+    STEP_CALLBACK,
+    STEP_STAGE, /* see schedule_then() */
+};
+
+struct schedule;
 
 struct step {
     enum step_kind kind;
@@ -22,7 +33,8 @@ struct step {
         struct {
             struct team *team;
             int rank, tag;
-            bool is_relay; /* see subgroup_relay() */
+            bool is_relay;   /* see subgroup_relay() */
+            bool is_watched; /* by a later STEP_AWAIT */
         } transfer;
         struct buffer from;
         struct {
@@ -30,9 +42,14 @@ struct step {
         } reduce;
         struct {
             void (*run)(const struct step *step);
-            char *array; /* these three are for `run` */
-            int64_t size, stride;
+            char *array; /* these four are for `run` */
+            int64_t size, stride, rows;
         } callback;
+        struct {
+            void (*run)(struct schedule *schedule, void *context);
+            void *context;
+            int64_t mark; /* of the scratch memory that earlier steps work in */
+        } stage;
     };
 };
 
@@ -41,7 +58,7 @@ struct pending_transfer {
     struct request *request;
     int64_t expected; /* bytes; -1 for a send */
     int rank;
-    bool is_relay;
+    bool is_relay, is_watched;
 };
 
 /* Space on the stack of a blocking collective, so that a small one needs no malloc. */
@@ -76,6 +93,7 @@ struct schedule {
     size_t step_count, step_capacity;
     size_t room_used;
     struct scratch_chunk *scratch;
+    int64_t leases; /* how many times scratch memory has been handed out */
 };
 
 /* With `room`, steps are taken at once. */
@@ -97,6 +115,15 @@ void schedule_copy(struct schedule *schedule, struct buffer to, struct buffer fr
 void schedule_reduce(struct schedule *schedule, struct buffer left, struct buffer right,
                      struct buffer out);
 
+/* Waits, and then lets `stage` emit the rest of the schedule, which may so depend on data that has
+ * arrived. It must be the last step that is emitted. A recorded schedule calls `stage` each time
+ * that it is played, when the call's arguments are gone and the schedule has moved. A stage takes
+ * its memory from schedule_lease(). */
+void schedule_then(struct schedule *schedule, void (*stage)(struct schedule *, void *context),
+                   void *context);
+/* Keeps a datatype alive that only a stage uses. */
+void schedule_keep(struct schedule *schedule, struct datatype *type);
+
 /* Notes that a relay brought `size` bytes where this rank has room for `room`. */
 void schedule_note_relay(struct schedule *schedule, int64_t size, int64_t room);
 /* The part of `data` that the relayed message has filled. */
@@ -106,7 +133,12 @@ struct buffer schedule_relayed(const struct schedule *schedule, struct buffer da
  * result may then still be given to steps, which are dropped, but the algorithm must not touch it.
  */
 void *schedule_allocate(struct schedule *schedule, int64_t size);
+/* The same for memory that only steps work in, which lasts until it is reclaimed. */
+void *schedule_lease(struct schedule *schedule, int64_t size);
 struct buffer schedule_scratch(struct schedule *schedule, int64_t count, struct datatype *type);
+/* Lets later steps reuse all that was leased since `leases` had the value `mark`. So a long vector
+ * goes through the same memory, slice by slice. No pending transfer may use that memory. */
+void schedule_reclaim(struct schedule *schedule, int64_t mark);
 
 /* The memory of `place`, with the count and datatype of `model`. */
 static inline struct buffer buffer_like(struct buffer place, struct buffer model) {
@@ -116,9 +148,11 @@ static inline struct buffer buffer_like(struct buffer place, struct buffer model
 /* For playing back. */
 
 static inline bool step_waits(const struct step *step) {
-    return step->kind == STEP_WAIT || step->kind == STEP_REDUCE;
+    return step->kind == STEP_WAIT || step->kind == STEP_REDUCE || step->kind == STEP_STAGE;
 }
 
+/* The transfer that a STEP_AWAIT is for; NULL if it could not be started. */
+struct pending_transfer *schedule_watched(const struct schedule *schedule);
 /* Starts a transfer, or does local work; a reduction may suspend the call. */
 void schedule_take(struct schedule *schedule, const struct step *step);
 /* Waits for the pending transfers, notes how they ended, and frees them. */

@@ -1,8 +1,9 @@
 /* A subgroup is the set of ranks that an algorithm runs among: a whole team, its members on one
- * host, or one leader from each host. Its members are numbered from 0. Its messages are the team's
- * own, with the team's context and channel, so it costs nothing to make. */
+ * host, or a *lane*, which has one leader from each host. Its members are numbered from 0. Its
+ * messages are the team's own, with the team's context and channel, so it costs nothing to make. */
 #pragma once
 
+#include "coll/host_map.h"
 #include "coll/schedule/blocks.h"
 
 enum { NO_MEMBER = -1 };
@@ -12,26 +13,38 @@ struct subgroup {
     struct team *team;
     int tag;
     int rank, size;
-    const int *ranks; /* each member's rank in the team; NULL if it is the same */
+    const int *ranks;           /* each member's rank in the team, for the members on a host */
+    const struct host_map *map; /* set if the subgroup is known to span hosts */
+    int lane, lanes;            /* which of how many lanes it is; both 0 if it is no lane */
 };
+
+/* A member's rank in the team. */
+static inline int subgroup_team_rank(const struct subgroup *subgroup, int member) {
+    if (!subgroup->lanes) return subgroup->ranks ? subgroup->ranks[member] : member;
+    int index = lane_leader(host_map_size(subgroup->map, member), subgroup->lane, subgroup->lanes);
+    return host_map_rank(subgroup->map, member, index);
+}
+
+static inline struct step subgroup_step(const struct subgroup *subgroup, enum step_kind kind,
+                                        int member, struct buffer data) {
+    int rank = subgroup_team_rank(subgroup, member);
+    return (struct step){kind, data, .transfer = {subgroup->team, rank, subgroup->tag}};
+}
 
 /* Adds a send or a receive, even an empty one, as steps that only synchronise need. */
 static inline void subgroup_transfer(const struct subgroup *subgroup, enum step_kind kind,
                                      int member, struct buffer data) {
-    int rank = subgroup->ranks ? subgroup->ranks[member] : member;
-    schedule_add(
-        subgroup->schedule,
-        &(struct step){kind, data, .transfer = {subgroup->team, rank, subgroup->tag, false}});
+    struct step step = subgroup_step(subgroup, kind, member, data);
+    schedule_add(subgroup->schedule, &step);
 }
 
 /* The same for data that is passed on whole from a root. In a broadcast a member may have room for
  * more than the root gives, and then passes on only what it has received. */
 static inline void subgroup_relay(const struct subgroup *subgroup, enum step_kind kind, int member,
                                   struct buffer data) {
-    int rank = subgroup->ranks ? subgroup->ranks[member] : member;
-    schedule_add(
-        subgroup->schedule,
-        &(struct step){kind, data, .transfer = {subgroup->team, rank, subgroup->tag, true}});
+    struct step step = subgroup_step(subgroup, kind, member, data);
+    step.transfer.is_relay = true;
+    schedule_add(subgroup->schedule, &step);
 }
 
 /* These two leave out an empty message. */
