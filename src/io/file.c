@@ -81,7 +81,10 @@ static int open_here(struct file *file, const struct info *info) {
     int flags = mode & MPI_MODE_RDONLY ? O_RDONLY : mode & MPI_MODE_WRONLY ? O_WRONLY : O_RDWR;
     if (is_first(file) && mode & MPI_MODE_CREATE)
         flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
+    bool sets_layout = flags & O_CREAT && hints_ask_for_layout(info);
+    if (sets_layout) flags |= OPEN_WITHOUT_LAYOUT;
     TRY(storage_open(file, flags, hints_permissions(info)));
+    if (is_first(file)) hints_fit_to_stripes(file, info, sets_layout);
     if (mode & MPI_MODE_APPEND) TRY(storage_size(file, &file->position));
     if (!is_first(file) || !(mode & MPI_MODE_DELETE_ON_CLOSE)) return MPI_SUCCESS;
     /* The program may change its directory before it closes the file. */

@@ -6,6 +6,7 @@
 
 #include "datatype/datatype.h"
 #include "io/nfs.h"
+#include "io/striping.h"
 #include "object/comm.h"
 #include "object/info.h"
 #include "request/request.h"
@@ -25,6 +26,7 @@ struct file_hints {
     int64_t buffer_size, aggregator_count;
     int64_t aggregate_reads, aggregate_writes, sieve_reads; /* each an enum hint_choice */
     int64_t serve_in_background, sync_on_close;
+    struct striping striping; /* `buffer_size` is a multiple of its unit, if it has one */
 };
 
 struct file {

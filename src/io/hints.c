@@ -5,11 +5,17 @@
 #include "comm/comm.h"
 #include "config/parameters.h"
 #include "io/agreement.h"
+#include "io/storage.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { SMALLEST_BUFFER = 64, LARGEST_BUFFER = 1 << 30, AGGREGATORS_ON_A_HOST = 4 };
+enum {
+    SMALLEST_BUFFER = 64,
+    LARGEST_BUFFER = 1 << 30,
+    WIDEST_STRIPE = 256 << 20,
+    AGGREGATORS_ON_A_HOST = 4
+};
 
 static const char CHOICES[][10] = {"automatic", "enable", "disable"};
 
@@ -39,6 +45,29 @@ int hints_init(struct file *file) {
     return MPI_SUCCESS;
 }
 
+static struct striping wanted_striping(const struct info *info) {
+    return (struct striping){max64(info_number(info, "striping_unit", 0), 0),
+                             max64(info_number(info, "striping_factor", 0), -1)};
+}
+
+bool hints_ask_for_layout(const struct info *info) {
+    struct striping wanted = wanted_striping(info);
+    return wanted.unit || wanted.factor || info_number(info, "start_iodevice", -1) >= 0;
+}
+
+void hints_fit_to_stripes(struct file *file, const struct info *info, bool sets_layout) {
+    struct file_hints *hints = &file->hints;
+    struct striping wanted = wanted_striping(info);
+    hints->striping = storage_striping(file, sets_layout ? &wanted : NULL,
+                                       info_number(info, "start_iodevice", -1));
+    if (hints->striping.unit == 0) hints->striping.unit = wanted.unit;
+    if (hints->striping.unit > WIDEST_STRIPE) hints->striping = (struct striping){0};
+    /* With a multiple of the servers, each aggregator writes to only one of them. */
+    int64_t servers = hints->striping.factor;
+    if (parameters.io_aggregators <= 0 && servers > 1 && servers <= file_team(file)->size)
+        hints->aggregator_count = max64(hints->aggregator_count / servers, 1) * servers;
+}
+
 static void read_choice(const struct info *info, const char *key, int64_t *choice) {
     const char *value = info_find(info, key);
     for (size_t i = 0; value && i < LENGTH_OF(CHOICES); i++)
@@ -48,6 +77,8 @@ static void read_choice(const struct info *info, const char *key, int64_t *choic
 static void read_hints(struct file_hints *hints, const struct info *info, int ranks) {
     int64_t size = info_number(info, "cb_buffer_size", 0), count = info_number(info, "cb_nodes", 0);
     if (size > 0) hints->buffer_size = min64(max64(size, SMALLEST_BUFFER), LARGEST_BUFFER);
+    int64_t stripe = hints->striping.unit;
+    if (stripe) hints->buffer_size = max64(hints->buffer_size / stripe, 1) * stripe;
     if (count > 0) hints->aggregator_count = min64(count, ranks);
     if (info_flag(info, "collective_buffering", false))
         hints->aggregate_reads = hints->aggregate_writes = CHOICE_AUTOMATIC;
@@ -91,6 +122,9 @@ static int write_hints(const struct file *file, struct info *info) {
                           hints->aggregate_writes != CHOICE_DISABLE));
     TRY(info_set_number(info, "cb_buffer_size", hints->buffer_size));
     TRY(info_set_number(info, "cb_nodes", hints->aggregator_count));
+    if (hints->striping.unit) TRY(info_set_number(info, "striping_unit", hints->striping.unit));
+    if (hints->striping.factor)
+        TRY(info_set_number(info, "striping_factor", hints->striping.factor));
     TRY(info_set(info, "romio_cb_read", CHOICES[hints->aggregate_reads]));
     TRY(info_set(info, "romio_cb_write", CHOICES[hints->aggregate_writes]));
     TRY(info_set(info, "romio_ds_read", CHOICES[hints->sieve_reads]));

@@ -9,3 +9,8 @@ int hints_init(struct file *file);
 int hints_update(struct file *file, const struct info *info);
 /* For a new file, before the umask. */
 int hints_permissions(const struct info *info);
+/* Whether the hints say how a new file is to be striped. */
+bool hints_ask_for_layout(const struct info *info);
+/* For rank 0, once it has opened the file, which it did with OPEN_WITHOUT_LAYOUT if `sets_layout`.
+ */
+void hints_fit_to_stripes(struct file *file, const struct info *info, bool sets_layout);

@@ -22,7 +22,6 @@
 enum {
     SMALL_RUN = 32 << 10, /* longer runs are worth a system call each */
     SAMPLED_RUNS = 16,
-    FILE_PAGE = 4096, /* domains meet at page boundaries, so that no two aggregators share a page */
     NARROWEST_DOMAIN = 64 << 10,
 };
 
@@ -133,13 +132,30 @@ static void describe(struct io_request *operation) {
     run_schedule(operation, &schedule, exchange);
 }
 
+/* Domains meet where stripes do, or else pages, so that no two aggregators share one. */
+static void place_domains(struct two_phase_round *round, int64_t high) {
+    const struct file *file = round->access->file;
+    const struct file_hints *hints = &file->hints;
+    int64_t unit = hints->striping.unit, servers = hints->striping.factor;
+    int64_t count = hints->aggregator_count;
+    if (!unit) unit = min64(hints->buffer_size & -hints->buffer_size, LARGEST_PAGE);
+    round->start -= round->start % unit;
+    int64_t share = max64((high - round->start - 1) / count + 1, NARROWEST_DOMAIN);
+    round->width =
+        min64((min64(share, hints->buffer_size) - 1) / unit * unit + unit, hints->buffer_size);
+    /* Lustre widens a writer's lock over all that one server holds of the file. So across hosts the
+     * stripes are dealt to the aggregators as they are to the servers, the same way in each round.
+     */
+    if (round->access->writing && file->host_count > 1 && servers > 1 && count > 1 &&
+        (count % servers == 0 || servers % count == 0)) {
+        round->width = unit;
+        round->first_aggregator = round->start / unit % count;
+    }
+}
+
 static void open_round(struct io_request *operation) {
     struct two_phase_round *round = &operation->round;
-    const struct file_hints *hints = &operation->access.file->hints;
-    if (hints->buffer_size % FILE_PAGE == 0) round->start -= round->start % FILE_PAGE;
-    int64_t share = (operation->high - round->start - 1) / hints->aggregator_count + 1;
-    share = max64(min64(share, hints->buffer_size), NARROWEST_DOMAIN);
-    round->width = min64(hints->buffer_size, (int64_t)round_up(share, FILE_PAGE));
+    place_domains(round, operation->high);
     counters_of(process_engine)->io_rounds++;
     note(operation, round_cut(round));
     run_collective(operation,

@@ -32,8 +32,9 @@ int round_cut(struct two_phase_round *round) {
     rest.begin += round->access->moved;
     for (int64_t domain = 0; domain < file->hints.aggregator_count; domain++) {
         round->end = view_range_find(&rest, domain_start(round, domain + 1));
+        int64_t turn = (round->first_aggregator + domain) % file->hints.aggregator_count;
         if (round->end > rest.begin)
-            TRY(cut_piece(round, file->aggregators[domain], rest.begin, round->end));
+            TRY(cut_piece(round, file->aggregators[turn], rest.begin, round->end));
         rest.begin = round->end;
     }
     return MPI_SUCCESS;

@@ -29,8 +29,9 @@ struct round_member {
 struct two_phase_round {
     struct io_access *access;
     struct team *team;
-    int64_t start, width; /* of the domains */
-    int64_t end;          /* the position that this round takes the access to */
+    int64_t start, width;     /* of the domains */
+    int64_t first_aggregator; /* takes the first domain, and the others follow in a circle */
+    int64_t end;              /* the position that this round takes the access to */
     /* One entry for each rank. */
     struct round_member *members;
     int64_t *sizes_out, *sizes_in; /* of the wire forms */

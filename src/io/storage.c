@@ -1,5 +1,6 @@
 #include "io/storage.h"
 
+#include "base/report.h"
 #include "boot/peer.h"
 #include "progress/call.h"
 
@@ -101,6 +102,21 @@ int storage_open(struct file *file, int flags, int permissions) {
     }
     bool is_nfs = shared && S_ISREG(facts.st_mode) && UNLOCKED(nfs_holds(file->fd)) > 0;
     return is_nfs ? begin_on_nfs(file) : MPI_SUCCESS;
+}
+
+struct striping storage_striping(const struct file *file, const struct striping *wanted,
+                                 int64_t first_server) {
+    struct stat facts;
+    if (UNLOCKED(fstat(file->fd, &facts)) || !S_ISREG(facts.st_mode)) return (struct striping){0};
+    if (wanted && UNLOCKED(striping_set(file->fd, *wanted, first_server)))
+        report_warning("striping",
+                       "Lustre refuses the striping hints for \"%.256s\" (%s), so it has the "
+                       "default layout; check them with lfs setstripe",
+                       file->name, strerror(errno));
+    struct call suspended = call_suspend();
+    struct striping found = striping_get(file->fd, facts.st_blksize);
+    call_resume(suspended);
+    return found;
 }
 
 int storage_close(struct file *file) {

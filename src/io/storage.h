@@ -11,6 +11,10 @@ int storage_error(const char *verb, const char *name);
 const char *storage_path(const char *name);
 
 int storage_open(struct file *file, int flags, int permissions);
+/* Gives a new file the layout that is wanted, and returns the one that the file has. `wanted` is
+ * NULL unless the file was opened with OPEN_WITHOUT_LAYOUT. */
+struct striping storage_striping(const struct file *file, const struct striping *wanted,
+                                 int64_t first_server);
 /* Syncs first, if this rank has changed a file that will stay. */
 int storage_close(struct file *file);
 int storage_size(const struct file *file, int64_t *size);

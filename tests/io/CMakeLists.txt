@@ -20,3 +20,12 @@ add_dependencies(tests_io nfs_client)
 sluice_script_test(on_nfs)
 # A sanitizer must be the first library loaded.
 sluice_not_under_sanitizers(on_nfs)
+
+add_library(lustre_client MODULE lustre_client.c)
+target_include_directories(lustre_client PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_compile_definitions(lustre_client PRIVATE _GNU_SOURCE)
+target_compile_options(lustre_client PRIVATE -U_FORTIFY_SOURCE)
+add_dependencies(tests_io lustre_client)
+sluice_test_program(striped)
+sluice_script_test(on_lustre)
+sluice_not_under_sanitizers(on_lustre)
