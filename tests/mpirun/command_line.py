@@ -272,4 +272,9 @@ class Nesting(JobTest):
             self.assertIn(f"{name}=4, but Sluice cannot talk to it", job.stderr)
 
 
+class Pals(JobTest):
+    def test_depth_is_not_taken_for_the_program(self):
+        self.assert_refused("-d is not supported: .*--map-by slot:PE=N", "-d", 4, "true")
+
+
 unittest.main()

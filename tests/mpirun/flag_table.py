@@ -23,7 +23,7 @@ BY_PLACEHOLDER = {
     "PATTERN": "new.%r", "VARIABLE VALUE": "A 1", "VARIABLE[:] VALUE": "A[:] 1", "OFF": "0",
     "PARAMETER VALUE": "btl self", "KINDS": "mpi", "DOMAIN": "omp", "=N": "=1", "=CPUS": "=0",
     ":N:PART": ":1:core", ":file=FILE": ":file=ranks", "=FILE": "=hosts", ":CPUS": ":0",
-    "=NAME": "=x",
+    "=NAME": "=x", "WHICH": "none",
 }
 BY_ROW = {
     "hostfile": "hosts", "f": "hosts", "default-hostfile": "hosts", "HYDRA_HOST_FILE": "hosts",

@@ -75,6 +75,11 @@ static void put_identity(const struct rank *rank, struct strings *environment) {
     environment_put(environment, text_format("OMPI_WORLD_LOCAL_SIZE=%d", share->count));
     environment_put(environment, text_format("OMPI_NUM_APP_CTX=%d", share->job->app_count));
     environment_put(environment, listener_variable(rank));
+    if (!share->binding.gpus.count) return;
+    environment_put(environment,
+                    text_format("CUDA_VISIBLE_DEVICES=%s", share->binding.gpus.items[local_rank]));
+    /* CUDA would otherwise give the lowest numbers to the fastest GPUs. */
+    environment_put(environment, text_copy("CUDA_DEVICE_ORDER=PCI_BUS_ID"));
 }
 
 void environment_of_rank(const struct rank *rank, struct strings *environment) {

@@ -93,6 +93,11 @@ static bool is_input_flag(const char *word, const char *next) {
            (strcmp(next, "all") == 0 || (*next && !next[strspn(next, "0123456789,-")]));
 }
 
+/* Open MPI's -d has no value, and that of Cray's PALS has the number of CPUs for each rank. */
+static bool is_depth_flag(const char *word, const char *next) {
+    return strcmp(word, "-d") == 0 && next && text_to_number(next, 0, INT32_MAX, &(int){0});
+}
+
 /* Returns the first word after the flag and its values. */
 static char **read_flag(struct job *job, char **words) {
     if (app_file.next) app_file.next = words;
@@ -100,6 +105,7 @@ static char **read_flag(struct job *job, char **words) {
         .name = *words++, .strength = FROM_COMMAND_LINE, .job = job, .app = job->app_count - 1};
     use.values[0] = find_row(&use);
     if (is_input_flag(use.name, *words)) use.row = flag_find(KIND_FLAG, word_of("stdin"), false);
+    if (is_depth_flag(use.name, *words)) use.row = flag_find(KIND_FLAG, word_of("depth"), false);
     int count = use.values[0] != NULL, needed = flag_value_count(use.row);
     /* Hydra also takes -env NAME=VALUE. */
     if (!count && strcmp(use.row->values, "VARIABLE VALUE") == 0 && *words && strchr(*words, '=')) {

@@ -3,6 +3,8 @@
  * hardware threads, and --bind-to then widens the place to the objects that it lies in. */
 #include "mpirun/placement/binding.h"
 
+#include "config/parameters.h"
+#include "mpirun/placement/gpus.h"
 #include "mpirun/placement/round_robin.h"
 #include "mpirun/placement/spread.h"
 #include "mpirun/wire/tree.h"
@@ -254,7 +256,11 @@ static char *bind_ranks(struct binding *binding, const struct job *job,
     return NULL;
 }
 
-char *binding_choose(struct binding *binding, const struct job *job, int rank_count) {
+static bool binds_gpus(void) {
+    return strcmp(parameters.hwloc_base_gpu_binding, "closest") == 0;
+}
+
+static char *choose_cpus(struct binding *binding, const struct job *job, int rank_count) {
     const struct policy *policy = &job->policy;
     bool is_default = !is_asked_for(job) && policy->map_by < LEVEL_PACKAGE;
     int allowed = cpus_allowed(), quota = cpus_quota();
@@ -268,7 +274,7 @@ char *binding_choose(struct binding *binding, const struct job *job, int rank_co
     int64_t need = max64(needs.threads, needs.scheduled_cpus);
     if (is_default && (rank_count > allowed || (rank_count == 1 && !need))) return NULL;
 
-    bool is_pair = is_default && job->size == 2 && rank_count == 2 && need <= 1;
+    bool is_pair = is_default && job->size == 2 && rank_count == 2 && need <= 1 && !binds_gpus();
     bool by_threads = policy->threads_are_cpus || policy->map_by == LEVEL_THREAD ||
                       policy->bind_to == LEVEL_THREAD;
     struct binding_plan plan = {policy, rank_count, by_threads ? LEVEL_THREAD : LEVEL_CORE,
@@ -292,16 +298,24 @@ char *binding_choose(struct binding *binding, const struct job *job, int rank_co
     return bind_ranks(binding, job, &plan);
 }
 
+char *binding_choose(struct binding *binding, const struct job *job, int rank_count) {
+    char *refusal = choose_cpus(binding, job, rank_count);
+    return refusal || !binds_gpus() ? refusal : gpus_choose(binding, job, rank_count);
+}
+
 char *binding_describe(const struct binding *binding, int local_rank) {
-    if (!binding->cpus) return text_copy("is not bound");
-    char *cpus = cpus_describe(&binding->cpus[local_rank]);
-    char *text = text_format("is bound to %s", cpus);
+    char *cpus = binding->cpus ? cpus_describe(&binding->cpus[local_rank]) : NULL;
+    struct bytes text = {0};
+    buffer_print(&text, "%s%s", cpus ? "is bound to " : "is not bound", cpus ? cpus : "");
+    if (binding->gpus.count)
+        buffer_print(&text, " and has GPU %s", binding->gpus.items[local_rank]);
     free(cpus);
-    return text;
+    return text.storage;
 }
 
 void binding_release(struct binding *binding) {
     claims_release(&binding->claims, NULL);
     free(binding->cpus);
+    strings_free(&binding->gpus);
     *binding = (struct binding){0};
 }

@@ -1,4 +1,4 @@
-/* The CPUs that each rank on this host gets. */
+/* The CPUs that each rank on this host gets, and on request its GPU. */
 #pragma once
 
 #include "mpirun/placement/claims.h"
@@ -8,6 +8,7 @@ struct binding {
     cpu_set_t *cpus; /* for each local rank; NULL if they are not bound */
     int host_cpus;   /* that they have between them */
     struct claims claims;
+    struct strings gpus; /* each local rank's CUDA_VISIBLE_DEVICES; empty if that is left alone */
 };
 
 /* Returns NULL, or a malloc'ed refusal. */

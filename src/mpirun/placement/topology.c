@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@ static const hwloc_obj_type_t types[LEVEL_COUNT] = {
 };
 
 static hwloc_topology_t topology;
+static bool has_caches, has_devices;
 
 /* hwloc would otherwise load its plug-ins, and with them XML, PCI and OpenCL libraries. */
 static int init_without_plugins(void) {
@@ -42,11 +44,10 @@ static bool may_be_hybrid(void) {
 #endif
 }
 
-void topology_load(bool needs_caches) {
-    static bool has_caches;
-    if (topology && (has_caches || !needs_caches)) return;
+static void load(bool needs_caches, bool needs_devices) {
     if (topology) hwloc_topology_destroy(topology);
     has_caches = needs_caches;
+    has_devices = needs_devices;
     if (init_without_plugins() < 0) die("hwloc cannot start: %s", strerror(errno));
     hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
     for (int level = LEVEL_PACKAGE; level < LEVEL_COUNT; level++)
@@ -54,6 +55,9 @@ void topology_load(bool needs_caches) {
             hwloc_topology_set_type_filter(topology, types[level], HWLOC_TYPE_FILTER_KEEP_ALL);
     /* Without groups, a NUMA node inside a package would take on all of the package's CPUs. */
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
+    if (needs_devices)
+        hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE,
+                                       HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
     /* The x86 component visits every CPU, to learn nothing that binding needs. */
     hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
 #if HWLOC_API_VERSION >= 0x00020800
@@ -65,6 +69,35 @@ void topology_load(bool needs_caches) {
 #endif
     if (hwloc_topology_load(topology) < 0)
         die("hwloc cannot read this host's layout: %s; try --bind-to none", strerror(errno));
+}
+
+void topology_load(bool needs_caches) {
+    if (!topology || (needs_caches && !has_caches)) load(needs_caches, has_devices);
+}
+
+static int compare_addresses(const void *left, const void *right) {
+    return strcmp(((const struct pci_device *)left)->address,
+                  ((const struct pci_device *)right)->address);
+}
+
+struct pci_device *topology_nvidia_gpus(int *count) {
+    enum { NVIDIA = 0x10de, DISPLAY_CONTROLLERS = 0x03 };
+    if (!has_devices) load(has_caches, true);
+    struct pci_device *gpus = NULL;
+    *count = 0;
+    for (hwloc_obj_t object = NULL; (object = hwloc_get_next_pcidev(topology, object));) {
+        const struct hwloc_pcidev_attr_s *pci = &object->attr->pcidev;
+        if (pci->vendor_id != NVIDIA || pci->class_id >> 8 != DISPLAY_CONTROLLERS) continue;
+        gpus = grow(gpus, *count, sizeof *gpus);
+        struct pci_device *gpu = &gpus[(*count)++];
+        snprintf(gpu->address, sizeof gpu->address, "%04x:%02x:%02x.%x", pci->domain, pci->bus,
+                 pci->dev, pci->func);
+        hwloc_cpuset_to_glibc_sched_affinity(
+            topology, hwloc_get_non_io_ancestor_obj(topology, object)->cpuset, &gpu->cpus,
+            sizeof gpu->cpus);
+    }
+    if (gpus) qsort(gpus, (size_t)*count, sizeof *gpus, compare_addresses);
+    return gpus;
 }
 
 bool topology_is_real(void) {

@@ -22,6 +22,14 @@ cpu_set_t topology_cpus(void);
 /* Those of the slow cores of a hybrid processor. */
 cpu_set_t topology_efficiency_cpus(void);
 
+struct pci_device {
+    char address[20]; /* as in 0000:3b:00.0 */
+    cpu_set_t cpus;   /* those that it is attached to */
+};
+
+/* In the order of their addresses, malloc'ed. It loads the topology itself. */
+struct pci_device *topology_nvidia_gpus(int *count);
+
 /* The lowest CPU of a set that is not empty. */
 int cpus_first(const cpu_set_t *cpus);
 bool cpus_overlap(const cpu_set_t *a, const cpu_set_t *b);
