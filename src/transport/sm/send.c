@@ -1,3 +1,9 @@
+/* Writing frames. A small frame costs at least two transfers of its slot's cache line: the writer
+ * takes it from the reader, who polls it, and the reader fetches it again.
+ *
+ * A rank that keeps sending to one peer takes its slots ahead of time, which hides the first
+ * transfer. A rank that sends to several in turn, as in a halo exchange, does not: the reader's
+ * polls would take each slot back before it was written, which doubles the transfers. */
 #include "transport/sm/send.h"
 
 #include "boot/boot.h"
@@ -7,6 +13,7 @@ enum {
     PREFETCH_SLOTS = 3, /* further ahead, the reader's own prefetcher takes the lines back */
     BATCH_SLOTS = 8,
     PREFETCH_POLLS = 128,
+    STEADY_FRAMES = 8,
 };
 
 static bool refuse(struct sm_peer *to) {
@@ -42,6 +49,8 @@ static NOINLINE bool has_made_room(struct ring *ring, position after, position b
 /* Claims a slot of the shared ring, and lines for `length` bytes, and gives where they end. */
 static bool claim_shared(struct sm_peer *to, uint32_t length, position *end) {
     struct ring *ring = &to->inbox->shared_ring;
+    cpu_prefetch_for_write(
+        &ring->claimed); /* so that the load does not fetch it only to share it */
     position before = atomic_load_explicit(&ring->claimed, memory_order_relaxed), after;
     do {
         after = position_after(before, length);
@@ -67,12 +76,29 @@ static ALWAYS_INLINE bool take_room(struct sm_peer *to, uint32_t length) {
     return true;
 }
 
+static NOINLINE void count_streak(struct sm_peer *to) {
+    struct sm_endpoint *sm = to->sm;
+    sm->streak = sm->latest_rank == to->local_rank ? sm->streak + 1 : 1;
+    sm->latest_rank = to->local_rank;
+    sm->steady_peer = sm->streak >= STEADY_FRAMES ? to : NULL;
+    sm->likely_slot = NULL;
+}
+
+/* Call after each frame. True if this rank is sending steadily to that peer. */
+static ALWAYS_INLINE bool prefetch_if_steady(struct sm_peer *to, struct slot *written) {
+    if (unlikely(to->sm->steady_peer != to)) {
+        count_streak(to);
+        return false;
+    }
+    cpu_prefetch_for_write(written + 1 + PREFETCH_SLOTS); /* past the ring's end it does no harm */
+    return true;
+}
+
 static ALWAYS_INLINE void publish(struct sm_peer *to, struct slot *slot, position end,
                                   struct sluice_frame frame) {
     slot->frame = frame;
     /* Release: the frame and its payload. */
     atomic_store_explicit(&slot->stamp, slots_at(end), memory_order_release);
-    cpu_prefetch_for_write(slot + 1 + PREFETCH_SLOTS); /* past the ring's end it does no harm */
     doorbell_notify(to->doorbell);
 }
 
@@ -98,6 +124,7 @@ static ALWAYS_INLINE void commit(struct sm_peer *to, const struct reservation *r
         slot->lines_end = lines_at(to->tail);
     }
     publish(to, slot, to->tail, reservation->frame);
+    prefetch_if_steady(to, slot);
 }
 
 /* The frame comes in registers, so that the caller's fast path need not store it. */
@@ -136,7 +163,7 @@ SHORT_PATH bool sm_send(struct sluice_link *link, const struct sluice_frame *fra
     to->sm->likely_slot = to->next = next;
     copy_short(slot->payload, payload, frame->length);
     publish(to, slot, tail, *frame);
-    fetch_next_slots(next, tail);
+    if (prefetch_if_steady(to, slot)) fetch_next_slots(next, tail);
     return true;
 }
 

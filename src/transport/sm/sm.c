@@ -63,6 +63,7 @@ static void sm_disconnect(struct sluice_link *link) {
     copy_abandon(peer);
     assignment_disconnect(peer);
     sm->peers[peer->local_rank] = NULL;
+    sm->steady_peer = NULL;
     sm->likely_slot = NULL;
     free(peer);
 }

@@ -76,11 +76,14 @@ struct sm_endpoint {
     struct ring_reader *active[1 + PRIVATE_RINGS];
     struct ring_reader readers[1 + PRIVATE_RINGS];
 
-    /* The slot that this rank will probably write next; see send.c. NULL if that is unknown. */
+    /* The peer that the latest frames have all gone to, once there have been enough of them, and
+     * the slot that this rank will probably write next; see send.c. NULL if they are unknown. */
+    struct sm_peer *steady_peer;
     struct slot *likely_slot;
     int idle_polls;
     bool any_was_full;
     struct reservation uncommitted;
+    int latest_rank, streak; /* whom the latest frame went to, and how many in a row */
 
     /* For assignment.c: frames through the shared rings, and the busiest sender since a review. */
     uint32_t sent, received, most_received;

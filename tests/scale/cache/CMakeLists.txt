@@ -45,3 +45,10 @@ target_compile_options(scale_cache_model PRIVATE -O2 -flto)
 target_link_options(scale_cache_model PRIVATE -flto)
 target_link_libraries(scale_cache_model PRIVATE scale_modelled m)
 add_dependencies(tests_scale scale_cache_model)
+
+# The same program on the real library, for check.py.
+add_executable(scale_timed timed.c)
+set_target_properties(scale_timed PROPERTIES OUTPUT_NAME timed)
+target_compile_options(scale_timed PRIVATE -O2)
+target_link_libraries(scale_timed PRIVATE scale_program mpi_abi m)
+add_dependencies(tests_scale scale_timed)

@@ -168,18 +168,23 @@ static void access_line(struct line *line, const volatile void *address, enum ac
         fetch(line, false);
 }
 
-void coherence_access(const volatile void *address, size_t size, enum access access) {
-    if (!core || !size) return; /* the library's constructors run before any core does */
-    uintptr_t offset = (uintptr_t)address - shared_start;
-    size_t first = offset / LINE_SIZE, count = (offset % LINE_SIZE + size - 1) / LINE_SIZE + 1;
-    if (offset >= shared_size) {
-        core->now_ns += HIT_NS * (double)count;
-        return;
-    }
-    for (struct line *line = &lines[first]; line < &lines[first + count]; line++) {
+static __attribute__((noinline)) void
+access_lines(struct line *line, size_t count, const volatile void *address, enum access access) {
+    for (struct line *end = line + count; line < end; line++) {
         core->now_ns += HIT_NS;
         access_line(line, address, access);
     }
+}
+
+void coherence_access(const volatile void *address, size_t size, enum access access) {
+    if (!core || !size) return; /* the library's constructors run before any core does */
+    uintptr_t offset = (uintptr_t)address - shared_start;
+    size_t count = size <= 16 ? 1 : (offset % LINE_SIZE + size - 1) / LINE_SIZE + 1;
+    if (offset >= shared_size)
+        core->now_ns += HIT_NS * (double)count;
+    else
+        access_lines(&lines[offset / LINE_SIZE], (offset % LINE_SIZE + size - 1) / LINE_SIZE + 1,
+                     address, access);
 }
 
 void coherence_copy_with(int owner, size_t size) {

@@ -15,5 +15,5 @@ static int join(void) {
 }
 
 /* One host needs no addresses, and the modelled ranks never finalize. */
-const struct launcher __wrap_launcher_mpirun = {
-    .join = join}; /* NOLINT(bugprone-reserved-identifier) */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker chooses the name */
+const struct launcher __wrap_launcher_mpirun = {.join = join};

@@ -11,13 +11,12 @@ enum distance { IN_L3, IN_NUMA_NODE, IN_SOCKET, ACROSS_SOCKETS, DISTANCE_COUNT }
 struct machine {
     int cores_in[DISTANCE_COUNT];   /* an L3, a NUMA node, a socket, and the whole host */
     double line_ns[DISTANCE_COUNT]; /* to move a cache line so far */
+    unsigned char distances[CORE_LIMIT][CORE_LIMIT];
     int ranks;
 };
 
 extern struct machine machine;
 
 static inline enum distance distance_between(int core, int other) {
-    enum distance distance = IN_L3;
-    while (core / machine.cores_in[distance] != other / machine.cores_in[distance]) distance++;
-    return distance;
+    return machine.distances[core][other];
 }

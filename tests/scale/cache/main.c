@@ -23,6 +23,7 @@ static const char USAGE[] =
     "(25,150,184,266)\n"
     "  --back-to-back N   time N calls in a row, in place of single calls that all ranks start at "
     "once\n"
+    "  --warm-up N        calls before each count, in place of enough to use every line once\n"
     "BYTES is a multiple of 8, and may end in k or m. SLUICE_* variables set parameters as "
     "usual.\n";
 
@@ -39,7 +40,7 @@ static const char *const ALL_ROWS[] = {"pingpong:8",     "pingpong:1k",       "p
 struct machine machine = {.line_ns = {25, 150, 184, 266}};
 
 static const char *const *rows = ALL_ROWS;
-static int back_to_back;
+static int back_to_back, warm_up;
 
 /* A rank's way into its own copy of the library. */
 static const struct program *programs[CORE_LIMIT];
@@ -84,6 +85,7 @@ static struct row parse_row(const struct program *program, const char *text) {
         row.samples = 1;
         row.calls_per_sample = back_to_back ? back_to_back : 32;
     }
+    if (warm_up) row.warm_calls = warm_up;
     return row;
 }
 
@@ -183,6 +185,11 @@ static void describe_machine(const char *text) {
         machine.cores_in[level] = cores *= counts[level];
         if (cores < 1 || cores > CORE_LIMIT) fail("a machine has 2 to %d cores", CORE_LIMIT);
     }
+    for (int level = ACROSS_SOCKETS; level >= IN_L3; level--)
+        for (int one = 0; one < cores; one++)
+            for (int other = 0; other < cores; other++)
+                if (one / machine.cores_in[level] == other / machine.cores_in[level])
+                    machine.distances[one][other] = level;
 }
 
 static void describe_lines(const char *text) {
@@ -202,11 +209,10 @@ static int parse_count(const char *text, int most) {
 }
 
 static void parse_options(int argc, char **argv) {
-    static const struct option options[] = {{"machine", required_argument, NULL, 'm'},
-                                            {"ranks", required_argument, NULL, 'r'},
-                                            {"line-ns", required_argument, NULL, 'l'},
-                                            {"back-to-back", required_argument, NULL, 'b'},
-                                            {0}};
+    static const struct option options[] = {
+        {"machine", required_argument, NULL, 'm'}, {"ranks", required_argument, NULL, 'r'},
+        {"line-ns", required_argument, NULL, 'l'}, {"back-to-back", required_argument, NULL, 'b'},
+        {"warm-up", required_argument, NULL, 'w'}, {0}};
     describe_machine("2x4x2x8");
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         switch (option) {
@@ -221,6 +227,9 @@ static void parse_options(int argc, char **argv) {
             break;
         case 'b':
             back_to_back = parse_count(optarg, 1000000);
+            break;
+        case 'w':
+            warm_up = parse_count(optarg, 1000000);
             break;
         default:
             fail("%s", USAGE);
