@@ -13,12 +13,13 @@ function(sluice_test_program name)
 endfunction()
 
 # sluice_test(NAME COMMAND...): runs any command. Exit status 77 means skipped. Sleeps have no
-# time limit in tests, so that a lost wake-up fails instead of costing 100 ms.
+# time limit in tests, so that a lost wake-up fails instead of costing 100 ms. They also come
+# early, so that short waits reach them.
 function(sluice_test name)
     get_filename_component(area ${CMAKE_CURRENT_SOURCE_DIR} NAME)
     add_test(NAME ${area}/${name} COMMAND ${ARGN})
     set(environment
-        SLUICE_wait_sleep_limit_ms=0 TEST_PREFIX=${PROJECT_BINARY_DIR}
+        SLUICE_wait_sleep_limit_ms=0 SLUICE_wait_awake_ms=2 TEST_PREFIX=${PROJECT_BINARY_DIR}
         TEST_PROGRAMS=${CMAKE_CURRENT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
         PYTHONDONTWRITEBYTECODE=1 TEST_SANITIZE=${SLUICE_SANITIZE}
         TEST_BUILD_TYPE=${CMAKE_BUILD_TYPE})

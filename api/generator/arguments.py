@@ -201,6 +201,10 @@ class Argument:
             crossing.checks += self._each([f"{core} = {self._inward(user)};", *checks])
             if direction == "inout":
                 crossing.always = self._each([f"if (!{core}) {user} = {self._outward('NULL')};"])
+                if any(p.kind.name == "flag" for p in self.signature.parameters):
+                    # A test that fails has freed nothing, and programs repeat it often.
+                    crossing.always = ["if (*flag) {", *(f"    {line}" for line in crossing.always),
+                                       "}"]
         else:
             crossing = as_it_is
             crossing.checks = self._each(checks)

@@ -1,11 +1,12 @@
 /* The shared-memory inbox with its sleep and wake-up: src/transport/sm/ and src/memory/doorbell.h.
  * A stamp or a count of freed slots may sit in its writer's store buffer while the writer loads a
- * flag, which is the reordering that loses wake-ups.
+ * flag, which is the reordering that loses wake-ups. The model assumes one thing about time: what
+ * was in a store buffer when a sleeper said that it sleeps has left it by the end of the first nap.
  *
  * Every message must arrive once and in its sender's order, and nobody may sleep for ever.
  *
- * BUG 1: a sleeper does not call membarrier.
- * BUG 2: a sleeper does not look again after saying that it sleeps.
+ * BUG 1: a sleeper takes no first nap, but sleeps until it is woken.
+ * BUG 2: a sleeper does not look again after its first nap.
  * BUG 3: a sender does not check for room.
  * BUG 4: the reader does not announce room.
  * BUG 5: a sender asks for room before it says that it sleeps. */
@@ -17,6 +18,7 @@
 byte claimed, freed, stamp[SLOTS], sender_of[SLOTS], number_of[SLOTS];
 bool room_is_awaited, asleep[SENDERS + 1], bell[SENDERS + 1];
 byte buffered[SENDERS + 1]; /* a sender's stamp or the reader's `freed`, not yet visible */
+byte overdue[SENDERS + 1];  /* for each sleeper, a bit for each of those that its nap outlasts */
 
 inline flush(who) {
     if
@@ -24,7 +26,10 @@ inline flush(who) {
     :: buffered[who] && who != READER -> stamp[(buffered[who] - 1) % SLOTS] = buffered[who]
     :: else
     fi;
-    buffered[who] = 0
+    buffered[who] = 0;
+    overdue[0] = overdue[0] & ~(1 << who);
+    overdue[1] = overdue[1] & ~(1 << who);
+    overdue[READER] = overdue[READER] & ~(1 << who)
 }
 
 inline ring_if_asleep(other) {
@@ -34,17 +39,27 @@ inline ring_if_asleep(other) {
     fi
 }
 
+#define waits_in_buffer(who) ((buffered[who] != 0) << who)
+
 inline sleep_unless(news) {
-    atomic { flush(_pid); asleep[_pid] = true }
+    atomic {
+        flush(_pid);
+        asleep[_pid] = true;
+        overdue[_pid] = waits_in_buffer(0) | waits_in_buffer(1) | waits_in_buffer(READER)
+    }
     if
-    :: BUG != 1 -> atomic { flush(0); flush(1); flush(READER) }
-    :: else
+    :: (news)
+    :: else ->
+       if
+       :: atomic { bell[_pid] -> bell[_pid] = false }
+       :: BUG != 1 && !overdue[_pid] ->
+          if
+          :: BUG != 2 && (news)
+          :: else -> atomic { bell[_pid] -> bell[_pid] = false }
+          fi
+       fi
     fi;
-    if
-    :: BUG != 2 && (news)
-    :: else -> atomic { bell[_pid] -> bell[_pid] = false }
-    fi;
-    asleep[_pid] = false
+    atomic { asleep[_pid] = false; overdue[_pid] = 0 }
 }
 
 #define has_room (claimed - freed < SLOTS)

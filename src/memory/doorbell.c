@@ -3,6 +3,7 @@
  * causes a poll. */
 #include "memory/doorbell.h"
 
+#include "base/cpu.h"
 #include "base/error.h"
 #include "boot/boot.h"
 #include "memory/segment.h"
@@ -49,28 +50,68 @@ static int open_socket(void) {
     return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
-static bool send_ring(int fd, struct doorbell *doorbell) {
-    struct sockaddr_un name = {.sun_family = AF_UNIX};
-    memcpy(name.sun_path, doorbell->name, sizeof doorbell->name);
-    socklen_t length = offsetof(struct sockaddr_un, sun_path) + sizeof doorbell->name;
-    if (RETRY_TRANSFER(sendto(fd, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&name, length)) >= 0)
+/* A struct sockaddr_un that ends with the name. */
+struct bell_address {
+    sa_family_t family;
+    char name[sizeof bells.all->name];
+};
+
+static struct bell_address address_of(const struct doorbell *doorbell) {
+    struct bell_address address = {.family = AF_UNIX};
+    memcpy(address.name, doorbell->name, sizeof address.name);
+    return address;
+}
+
+static bool try_ring(int fd, struct doorbell *doorbell) {
+    struct bell_address to = address_of(doorbell);
+    if (RETRY_TRANSFER(sendto(fd, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&to, sizeof to)) >= 0)
         return true;
     if (errno == ECONNREFUSED)
         atomic_store_explicit(&doorbell->is_out_of_reach, true, memory_order_relaxed);
     return errno != EAGAIN;
 }
 
-NOINLINE void doorbell_ring(struct doorbell *doorbell) {
-    doorbell_order();
-    if (!atomic_load_explicit(&doorbell->asleep, memory_order_relaxed)) return;
-    /* One ring is enough for a sleep. Acquire: the name. */
-    if (!atomic_exchange_explicit(&doorbell->asleep, 0, memory_order_acquire)) return;
-    if (send_ring(bells.own[0].watch.fd, doorbell)) return;
+static void send_ring(struct doorbell *doorbell) {
+    if (try_ring(bells.own[0].watch.fd, doorbell)) return;
     /* Unread rings count against their sender's buffer, which a few hundred sleepers fill. */
     int fresh = open_socket();
     if (fresh < 0) return;
-    send_ring(fresh, doorbell);
+    try_ring(fresh, doorbell);
     close(fresh);
+}
+
+/* One ring is enough for a sleep, and the writer that clears `asleep` owes it. Acquire: the name.
+ * The exchange also puts the writer's stores before the ring. */
+static bool take_turn_to_ring(struct doorbell *doorbell) {
+    return atomic_exchange_explicit(&doorbell->asleep, 0, memory_order_acq_rel);
+}
+
+NOINLINE void doorbell_ring(struct doorbell *doorbell) {
+    if (take_turn_to_ring(doorbell)) send_ring(doorbell);
+}
+
+void doorbell_batch_add(struct doorbell_batch *batch, struct doorbell *doorbell) {
+    if (!doorbell_must_ring(doorbell) || !take_turn_to_ring(doorbell)) return;
+    if (batch->count == DOORBELL_BATCH) doorbell_batch_ring(batch);
+    batch->taken[batch->count++] = doorbell;
+}
+
+void doorbell_batch_ring(struct doorbell_batch *batch) {
+    struct bell_address addresses[DOORBELL_BATCH];
+    struct mmsghdr rings[DOORBELL_BATCH];
+    struct iovec byte = {"", 1};
+    for (int i = 0; i < batch->count; i++) {
+        addresses[i] = address_of(batch->taken[i]);
+        rings[i].msg_hdr =
+            (struct msghdr){&addresses[i], sizeof *addresses, &byte, .msg_iovlen = 1};
+    }
+    /* The call stops at a ring that fails, which is then sent alone, to learn why. */
+    for (int at = 0; at < batch->count;) {
+        int sent = sendmmsg(bells.own[0].watch.fd, &rings[at], batch->count - at, MSG_NOSIGNAL);
+        if (sent > 0) at += sent;
+        if (at < batch->count) send_ring(batch->taken[at++]);
+    }
+    batch->count = 0;
 }
 
 /* A full fence, as an operation that ThreadSanitizer can compile. */
@@ -96,12 +137,14 @@ static void end_nap(struct timer *timer) {
 }
 
 static bool arm(struct poller *poller) {
-    enum { NAP_NS = 1000000 };
+    enum { NAP_NS = 1000000, STORE_NS = 2000 };
     struct bell *bell = container_of(poller, struct bell, poller);
     if (atomic_load_explicit(&own_doorbell(bell->engine)->is_out_of_reach, memory_order_relaxed))
         timer_start(bell->engine, &bell->nap, NAP_NS);
     doorbell_listen(bell->engine);
-    doorbell_fence_all();
+    doorbell_fence();
+    /* The stores of writers who have just seen this rank awake arrive meanwhile. */
+    for (int64_t until_ns = clock_ns() + STORE_NS; clock_ns() < until_ns;) cpu_relax();
     return true;
 }
 

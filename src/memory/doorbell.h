@@ -1,10 +1,14 @@
 /* Wakes the thread of a local rank that sleeps on a channel.
  *
- *   writer:  store the flag          sleeper:  set `asleep`
- *            (no fence)                        membarrier: a fence on every writer's CPU
- *            load `asleep`; ring               load the flag; sleep
+ *   writer:  store the flag          sleeper:  set `asleep`; fence
+ *            (no fence)                        wait two microseconds; load the flag
+ *            load `asleep`; ring               sleep for a millisecond at most; load the flag
+ *                                              sleep
  *
- * So the rare sleeper pays for the ordering, and one of the two sees the other's store. */
+ * A writer's load may pass its store, so it can miss a sleeper who also misses the flag. But that
+ * store is then already on its way out of the writer's core, which takes no further instruction. So
+ * the sleeper only has to look again. The first look finds nearly all such stores, and the second
+ * (progress/sleep.c) the rest. Writers pay nothing, and no other core is interrupted. */
 #pragma once
 
 #include "progress/engine.h"
@@ -27,23 +31,35 @@ void doorbell_ring(struct doorbell *doorbell);
 /* Makes doorbell_notify() wake this channel, from now until the end of the coming sleep. */
 void doorbell_listen(const struct engine *engine);
 void doorbell_fence(void);
-/* A fence on the CPU of every local rank that does not need its own. */
+/* A fence on the CPU of every local rank that does not need its own. It interrupts them all. */
 void doorbell_fence_all(void);
 
-/* Keeps the caller's earlier stores before its later loads, as a rank that goes to sleep sees them.
- */
+/* Keeps the compiler from putting the caller's earlier stores after its later loads. A sleeper
+ * allows for the time that a store takes to arrive, but not for one that is yet to be made. */
 static inline void doorbell_order(void) {
-    if (unlikely(doorbell_needs_fence)) doorbell_fence();
     atomic_signal_fence(memory_order_seq_cst);
 }
 
 /* Call after storing something in shared memory that the doorbell's owner may be waiting for. */
-static inline void doorbell_notify(struct doorbell *doorbell) {
-    atomic_signal_fence(memory_order_seq_cst); /* the caller's store stays before the load below */
-    if (unlikely(doorbell_needs_fence |
-                 atomic_load_explicit(&doorbell->asleep, memory_order_relaxed)))
-        doorbell_ring(doorbell);
+static inline bool doorbell_must_ring(const struct doorbell *doorbell) {
+    doorbell_order();
+    return unlikely(atomic_load_explicit(&doorbell->asleep, memory_order_relaxed));
 }
+
+static inline void doorbell_notify(struct doorbell *doorbell) {
+    if (doorbell_must_ring(doorbell)) doorbell_ring(doorbell);
+}
+
+/* doorbell_notify() for many ranks, with one system call. Start with `count` 0, add each doorbell,
+ * and then ring. */
+enum { DOORBELL_BATCH = 128 };
+struct doorbell_batch {
+    int count;
+    struct doorbell *taken[DOORBELL_BATCH];
+};
+
+void doorbell_batch_add(struct doorbell_batch *batch, struct doorbell *doorbell);
+void doorbell_batch_ring(struct doorbell_batch *batch);
 
 /* Needs segment_init(). A rank that is alone on its host has no doorbells, and these do nothing. */
 int doorbells_init(void);

@@ -15,9 +15,13 @@ static struct rwlock_slot *own_slot(const struct rwlock_request *request) {
 static void wake_waiters(const struct rwlock_request *request) {
     const struct rwlock_users *users = request->users;
     if (!atomic_load(&request->lock->waiting)) return;
+    struct doorbell *doorbells = doorbells_of(users->engine);
+    struct doorbell_batch others;
+    others.count = 0;
     for (int slot = 0; slot < users->count; slot++)
         if (users->peers[slot] != boot.rank)
-            doorbell_notify(&doorbells_of(users->engine)[peer_local_rank(users->peers[slot])]);
+            doorbell_batch_add(&others, &doorbells[peer_local_rank(users->peers[slot])]);
+    doorbell_batch_ring(&others);
 }
 
 static bool has_earlier_ticket(const struct rwlock_request *request, int slot) {

@@ -505,7 +505,7 @@ int partitioned_arrived(struct request *request, int partition, bool *is_there) 
         return error_raise(MPI_ERR_REQUEST, "the request was not made by MPI_Precv_init");
     TRY(check_partition(request, partition));
     struct partitioned *receive = partitioned_of(request);
-    if (!has_arrived(receive, partition)) progress_test(object_engine(&request->object));
+    if (!has_arrived(receive, partition)) progress_test_messages(object_engine(&request->object));
     *is_there = has_arrived(receive, partition);
     /* A request that has failed is over too, but its data is not there. */
     if (request->state != REQUEST_COMPLETE || request->status.error == MPI_ERR_TRUNCATE)

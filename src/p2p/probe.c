@@ -102,7 +102,7 @@ int probe_test(struct team *team, int source, int tag, bool *found, struct messa
                struct status *status) {
     struct probe probe = {team, source, tag};
     TRY(matcher_require(team));
-    if (!has_found(&probe)) progress_test(team_engine(team));
+    if (!has_found(&probe)) progress_test_messages(team_engine(team));
     *found = has_found(&probe);
     if (message) *message = NULL;
     return *found ? report(&probe, found, message, status) : check_source(&probe);

@@ -21,6 +21,12 @@ typedef uint32_t channel_set;
          index##_rest &= index##_rest - 1)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* When a failed test yields; see idle_after_test(). */
+struct test_pace {
+    int tests_to_skip, vain_yields;
+    int64_t tested_ns, yielded_ns;
+};
+
 /* All fields are under the lock, unless they say otherwise. */
 struct engine {
     struct lock lock;
@@ -59,6 +65,7 @@ struct engine {
     unsigned spin_limit, untimed_yields_left, yields_to_census;
     long switches;
     int64_t lost_ns, last_slow_ns, sleep_at_once_until_ns;
+    struct test_pace test_pace;
 
     /* Other channels' threads read these with no lock, as hints that order nothing. */
     OWN_LINE atomic_bool has_sleeper; /* a thread sleeps on the descriptors; set under the lock */

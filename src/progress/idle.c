@@ -1,18 +1,17 @@
-/* A rank with a CPU of its own spins for some microseconds, yields for two milliseconds, and then
+/* A rank with a CPU of its own spins for some microseconds, yields for `wait_awake_ms`, and then
  * sleeps. Where ranks outnumber CPUs it does not spin, since its peer may need this very CPU. Two
  * things that yields show can change that: a CPU that nobody else wants, as when the other ranks
  * sleep, and a CPU that other work keeps for whole time slices. */
 #include "progress/idle.h"
 
 #include "config/parameters.h"
-#include "progress/wait.h"
 
 #include <sched.h>
 #include <sys/resource.h>
 
 enum {
     SPINS = 512,          /* some microseconds, in which most answers come */
-    YIELD_NS = 2000000,   /* long enough that the cost of waking is lost in it */
+    QUIET_NS = 2000000,   /* after news that did not end the wait, in case more follows */
     CROWDED_YIELDS = 200, /* counted, not timed, since others use the CPU in between */
     SLICE_NS = 1000000,   /* about the shortest time slice */
     SMALL_CROWD = 12,
@@ -20,6 +19,11 @@ enum {
     /* Yields between two counts of this thread's context switches. */
     CROWDED_CENSUS = 64,
     LONELY_CENSUS = 2,
+    /* For tests that fail. */
+    PROMPT_YIELDS = 32,
+    MOST_TESTS_PER_YIELD = 256,
+    WORK_NS = 1000, /* a longer time between two tests is the program's own work */
+    WORK_PER_YIELD_NS = 100000,
 };
 
 static struct { bool is_crowded, takes_census, may_prefer_sleep; } host;
@@ -44,10 +48,15 @@ void idle_open(struct engine *engine) {
     set_crowded(engine, host.is_crowded);
 }
 
-bool idle_should_sleep(const struct engine *engine, unsigned yields, int64_t since_ns,
-                       int64_t now_ns) {
+/* The time awake counts from the start of the wait, and not from the latest news. Otherwise a few
+ * frames a second, such as the stall detector's, would keep a long wait from ever sleeping. */
+bool idle_should_sleep(const struct engine *engine, const struct waiter *waiter, unsigned yields,
+                       int64_t quiet_since_ns, int64_t now_ns) {
     if (now_ns < engine->sleep_at_once_until_ns) return true;
-    return host.is_crowded ? yields > CROWDED_YIELDS : now_ns - since_ns > YIELD_NS;
+    if (host.is_crowded) return yields > CROWDED_YIELDS;
+    int64_t awake_ns = parameters.wait_awake_ms * 1000000;
+    return now_ns - waiter->since_ns > awake_ns &&
+           now_ns - quiet_since_ns > min64(QUIET_NS, awake_ns);
 }
 
 /* The kernel counts a yield as an involuntary switch only if another thread took the CPU. */
@@ -81,6 +90,27 @@ void idle_yield(struct engine *engine, int64_t now_ns) {
     call_resume(call);
     if (now_ns) learn_from_time(engine, now_ns, host.may_prefer_sleep ? clock_ns() - now_ns : 0);
     if (host.takes_census && --engine->yields_to_census == 0) take_census(engine);
+}
+
+/* A program that tests in a tight loop is waiting, probably for a rank that needs this CPU. So it
+ * yields at each test, and less often once many yields have brought nothing. A program that works
+ * between its tests has a use for the CPU, and yields only now and then. */
+void idle_after_test(struct engine *engine) {
+    struct test_pace *pace = &engine->test_pace;
+    if (!host.is_crowded || pace->tests_to_skip-- > 0) return;
+    int64_t now = clock_ns();
+    bool has_worked = now - pace->tested_ns > WORK_NS;
+    pace->tested_ns = now;
+    pace->tests_to_skip = 0;
+    if (has_worked && now - pace->yielded_ns < WORK_PER_YIELD_NS) return;
+    idle_yield(engine, 0);
+    pace->tested_ns = pace->yielded_ns = clock_ns();
+    if (!has_worked) pace->vain_yields = (int)min64(pace->vain_yields + 1, MOST_TESTS_PER_YIELD);
+    int beyond = pace->vain_yields - PROMPT_YIELDS;
+    if (!engine->is_crowded)
+        pace->tests_to_skip = has_worked ? 0 : MOST_TESTS_PER_YIELD;
+    else if (beyond > 0 && !has_worked)
+        pace->tests_to_skip = (int)min64(beyond * beyond / 4, MOST_TESTS_PER_YIELD);
 }
 
 void wait_yield_first(struct engine *engine) {

@@ -17,6 +17,7 @@
 enum {
     MILLISECOND_NS = 1000000,
     NEGLECT_NS = 900000,
+    SECOND_LOOK_NS = MILLISECOND_NS, /* a thousand times what a store needs to reach other cores */
     SHORTEST_NAP_NS = MILLISECOND_NS,
     LONGEST_NAP_NS = 50 * MILLISECOND_NS,
     LONGEST_PROGRESS_NAP_NS = 8 * MILLISECOND_NS,
@@ -91,6 +92,9 @@ struct slumber {
     channel_set armed;
     int64_t next_due_ns; /* of the armed channels' timers */
     int64_t idle_since_ns;
+    /* News that was on its way while a channel was armed wakes nobody (memory/doorbell.h). So the
+     * naps are short until the channels have been polled after this time. */
+    int64_t second_look_ns;
 };
 
 static void set_sleeper(struct engine *engine, bool has_sleeper) {
@@ -152,7 +156,9 @@ static bool prepare(struct slumber *slumber, unsigned index, int64_t now_ns) {
     }
     /* The progress thread leaves tasks for the program, whose threads must be free to come. */
     if (!list_is_empty(&engine->tasks)) return !poll_and_leave(engine, now_ns);
-    return settle(slumber, engine, events_arm(engine));
+    bool is_safe = events_arm(engine);
+    slumber->second_look_ns = clock_ns() + SECOND_LOOK_NS;
+    return settle(slumber, engine, is_safe);
 }
 
 /* False if there is news already. */
@@ -188,6 +194,7 @@ void channels_sleep(const struct waiter *waiter, int64_t idle_since_ns) {
     channel_set with_timers = 0;
     for (int64_t now = clock_ns(); !with_timers && prepare_all(&slumber, now);) {
         int64_t until = slumber.next_due_ns;
+        if (now < slumber.second_look_ns) until = min64(until, slumber.second_look_ns);
         if (parameters.wait_sleep_limit_ms)
             until = min64(until, now + parameters.wait_sleep_limit_ms * MILLISECOND_NS);
         if (slumber.armed != channels_open())

@@ -108,11 +108,27 @@ SHORT_PATH bool progress_may_skip_poll(struct engine *engine) {
     return true;
 }
 
-void progress_test(struct engine *engine) {
-    if (progress_poll(engine)) return;
+static bool poll_for_test(struct engine *engine) {
+    if (progress_poll(engine)) return true;
     int64_t now = events_clock_at_pace(engine);
-    if (now && look_around(engine, now)) return;
+    return now && look_around(engine, now);
+}
+
+void progress_test(struct engine *engine) {
+    if (poll_for_test(engine)) return;
     if (engine->is_crowded || lock_is_wanted(&engine->lock)) idle_yield(engine, 0);
+}
+
+bool progress_test_messages(struct engine *engine) {
+    if (poll_for_test(engine)) {
+        idle_after_news(engine);
+        return true;
+    }
+    if (lock_is_wanted(&engine->lock))
+        idle_yield(engine, 0);
+    else
+        idle_after_test(engine);
+    return false;
 }
 
 /* What a polling thread has done since anything last happened. */
@@ -132,7 +148,7 @@ static bool give_up_cpu(struct engine *engine, struct waiter *waiter, struct idl
     /* If another thread sleeps on the leader's channel, the leader only yields. Releasing the lock
      * wakes that thread, which then leaves the channel for the leader to sleep on. */
     if ((engine->leader == waiter && engine_has_sleeper(engine)) ||
-        !idle_should_sleep(engine, idle->yields, idle->since_ns, now)) {
+        !idle_should_sleep(engine, waiter, idle->yields, idle->since_ns, now)) {
         idle_yield(engine, now);
         return false;
     }

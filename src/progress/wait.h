@@ -50,8 +50,12 @@ void wait_yield_first(struct engine *engine);
 
 /* Polls the channel once, and now and then the others; true if anything happened. */
 bool progress_poll(struct engine *engine);
-/* The same for MPI_Test and its kin, which programs call in a loop: yields if cores are short. */
+/* The same for a call that programs repeat until another rank has stored something, which no poll
+ * can see. It yields if cores are short. */
 void progress_test(struct engine *engine);
+/* The same for MPI_Test, MPI_Iprobe and their kin, whose news comes through the poll. It yields
+ * only where that is likely to bring some. True if anything happened. */
+bool progress_test_messages(struct engine *engine);
 /* True if the caller may do without a poll this time, since no other thread or work needs one. */
 bool progress_may_skip_poll(struct engine *engine);
 

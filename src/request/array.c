@@ -32,13 +32,13 @@ static bool is_complete(const struct request *request) {
 
 /* Also true if none is active. */
 static bool any_is_over(void *subject) {
-    struct request_array *array = subject;
-    bool any_pending = false;
-    for (int i = 0; i < array->count; i++) {
-        if (is_complete(array->requests[i])) return true;
-        any_pending |= request_is_pending(array->requests[i]);
-    }
-    return !any_pending;
+    const struct request_array *array = subject;
+    int at = 0;
+    while (at < array->count && !request_is_active(array->requests[at])) at++;
+    if (at == array->count) return true;
+    for (; at < array->count; at++)
+        if (unlikely(is_complete(array->requests[at]))) return true;
+    return false;
 }
 
 static bool first_is_over(void *subject) {
@@ -76,23 +76,24 @@ static channel_set channels_of(const struct request_array *array) {
     return channels;
 }
 
-static void poll_channels(const struct request_array *array, bool is_test) {
-    for_each_channel (index, channels_of(array)) {
-        if (is_test)
-            progress_test(&engines[index]);
-        else
-            progress_poll(&engines[index]);
-    }
+static void poll_channels(const struct request_array *array) {
+    for_each_channel (index, channels_of(array)) progress_poll(&engines[index]);
+}
+
+/* For a test that is about to fail. True if anything happened. */
+static bool test_channels(const struct request_array *array) {
+    bool busy = false;
+    for_each_channel (index, channels_of(array)) busy |= progress_test_messages(&engines[index]);
+    return busy;
 }
 
 static int await_any(struct request_array *array) {
     return any_is_over(array) ? MPI_SUCCESS : wait_across(channels_of(array), &ANY, array);
 }
 
+/* A poll that found nothing is not worth a second pass over the requests. */
 static bool test(const struct wait_kind *kind, struct request_array *array) {
-    if (kind->is_over(array)) return true;
-    poll_channels(array, true);
-    return kind->is_over(array);
+    return kind->is_over(array) || (test_channels(array) && kind->is_over(array));
 }
 
 static ALWAYS_INLINE int treat_all(enum treatment treatment, int count, struct request **requests,
@@ -176,7 +177,7 @@ int request_wait_any(int count, struct request **requests, int *index, struct st
 int request_wait_some(int count, struct request **requests, int *found, int *indexes,
                       struct status *statuses) {
     struct request_array array = {count, requests, 0};
-    poll_channels(&array, false);
+    poll_channels(&array);
     TRY(await_any(&array));
     return treat_some(REQUEST_CONCLUDE, &array, found, indexes, statuses);
 }
@@ -198,6 +199,10 @@ int request_test_any(int count, struct request **requests, int *index, bool *is_
 int request_test_some(int count, struct request **requests, int *found, int *indexes,
                       struct status *statuses, enum treatment treatment) {
     struct request_array array = {count, requests, 0};
-    poll_channels(&array, !any_is_over(&array));
+    *found = 0;
+    if (any_is_over(&array))
+        poll_channels(&array);
+    else if (!test_channels(&array))
+        return MPI_SUCCESS;
     return treat_some(treatment, &array, found, indexes, statuses);
 }

@@ -114,7 +114,7 @@ static bool test(struct request *request) {
     if (request_is_pending(request)) {
         struct engine *engine = object_engine(&request->object);
         engine->awaited = request;
-        progress_test(engine);
+        progress_test_messages(engine);
         engine->awaited = NULL;
     }
     return !request_is_pending(request);

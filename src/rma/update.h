@@ -3,7 +3,7 @@
  * CPU atomics suit a counter, and an array wants a lock and vector instructions, but the two are
  * not atomic against each other. So each target starts with CPU atomics, and changes for good to
  * its *accumulate lock* when an update first needs that. The one who makes the change pays for the
- * ordering, as in memory/doorbell.h:
+ * ordering:
  *
  *   updater:  set its `in_atomic`            changer:  set the target's `mode`
  *             (no fence)                               a fence on every local rank's CPU

@@ -17,10 +17,10 @@ int main(void) {
     EXPECT_EQUAL(wait_init(1, 1), 0);
     struct timer timer = {.fire = count_firing};
     for (int stop = 0; stop < STOPS; stop++) {
-        for (int i = 0; i < LOOP + stop; i++) progress_test(process_engine);
+        for (int i = 0; i < LOOP + stop; i++) progress_test_messages(process_engine);
         timer_start(process_engine, &timer, SEVERAL_TICKS_NS);
         while (clock_ns() < events_next_due(process_engine)) continue;
-        progress_test(process_engine);
+        progress_test_messages(process_engine);
         EXPECT_EQUAL(firings, stop + 1);
     }
     wait_finalize();

@@ -15,8 +15,10 @@ static COLD void announce_room(struct sm_endpoint *sm, struct ring_reader *reade
     atomic_exchange(&reader->ring->room_is_awaited, false);
     if (reader->writer) return doorbell_notify(reader->writer->doorbell);
     struct doorbell *doorbells = doorbells_of(endpoint_engine(sm->endpoint));
+    struct doorbell_batch senders = {0};
     for (int local_rank = 0; local_rank < boot.local_size; local_rank++)
-        doorbell_notify(&doorbells[local_rank]);
+        doorbell_batch_add(&senders, &doorbells[local_rank]);
+    doorbell_batch_ring(&senders);
 }
 
 static ALWAYS_INLINE void finish_reading(struct sm_endpoint *sm, struct ring_reader *reader) {
