@@ -18,7 +18,7 @@ static const struct address ipv4_loopback = {{[10] = 0xff, [11] = 0xff, [12] = 1
 static const struct address ipv6_loopback = {{[15] = 1}, ALL_BITS};
 static const struct address ipv6_link_local = {{0xfe, 0x80}, 10};
 
-static bool subnet_holds(const struct address *subnet, const struct address *address) {
+bool subnet_holds(const struct address *subnet, const struct address *address) {
     int whole = subnet->prefix_bits / 8, rest = subnet->prefix_bits % 8;
     if (memcmp(subnet->bytes, address->bytes, whole) != 0) return false;
     return !rest || (subnet->bytes[whole] ^ address->bytes[whole]) >> (8 - rest) == 0;
@@ -149,7 +149,7 @@ static int explain_none_left(const struct ifaddrs *entries, const char *include,
 }
 
 static int select_addresses(const struct ifaddrs *entries, const char *include, const char *exclude,
-                            struct address_list *own) {
+                            struct address_list *own, char names[ADDRESS_LIMIT][IF_NAMESIZE]) {
     own->count = 0;
     for (enum tier tier = 0; tier < TIER_COUNT; tier++)
         for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
@@ -159,17 +159,26 @@ static int select_addresses(const struct ifaddrs *entries, const char *include, 
                 continue;
             if (*include) TRY(filter_matches(include, entry->ifa_name, &address, &included));
             TRY(filter_matches(exclude, entry->ifa_name, &address, &excluded));
-            if (included && !excluded && own->count < ADDRESS_LIMIT)
-                own->items[own->count++] = address;
+            if (!included || excluded || own->count == ADDRESS_LIMIT) continue;
+            /* An address may have a label, such as eth0:1. */
+            snprintf(names[own->count], IF_NAMESIZE, "%.*s", (int)strcspn(entry->ifa_name, ":"),
+                     entry->ifa_name);
+            own->items[own->count++] = address;
         }
     return own->count ? MPI_SUCCESS : explain_none_left(entries, include, exclude);
 }
 
 int address_list_own(const char *include, const char *exclude, struct address_list *own) {
+    char names[ADDRESS_LIMIT][IF_NAMESIZE];
+    return address_list_own_named(include, exclude, own, names);
+}
+
+int address_list_own_named(const char *include, const char *exclude, struct address_list *own,
+                           char names[ADDRESS_LIMIT][IF_NAMESIZE]) {
     struct ifaddrs *entries;
     if (getifaddrs(&entries) != 0)
         return error_raise_errno(MPI_ERR_OTHER, "cannot list the network interfaces");
-    int error = select_addresses(entries, include, exclude, own);
+    int error = select_addresses(entries, include, exclude, own, names);
     freeifaddrs(entries);
     return error;
 }

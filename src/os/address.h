@@ -3,6 +3,7 @@
 
 #include "base/compiler.h"
 
+#include <net/if.h>
 #include <sys/socket.h>
 
 enum { ADDRESS_LIMIT = 24, ADDRESS_TEXT_SIZE = 46 };
@@ -22,6 +23,9 @@ struct address_list {
  * `include` and `exclude` list interface names and CIDR subnets, with commas, and may be empty.
  * It is an error if a list is malformed or leaves no address. */
 int address_list_own(const char *include, const char *exclude, struct address_list *own);
+/* The same, with the interface of each address. */
+int address_list_own_named(const char *include, const char *exclude, struct address_list *own,
+                           char names[ADDRESS_LIMIT][IF_NAMESIZE]);
 
 /* Sorts another host's addresses, the likeliest route first: those on a subnet of this host, then
  * the rest, then those that this host has too, such as a container bridge's and loopback. */
@@ -36,6 +40,7 @@ bool address_is_private_neighbour(const struct address *address, const struct ad
  * 0 if unknown. */
 uint64_t address_loopback_id(void);
 
+bool subnet_holds(const struct address *subnet, const struct address *address);
 bool address_is_ipv4(const struct address *address);
 bool address_is_loopback(const struct address *address);
 

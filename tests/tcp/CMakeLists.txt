@@ -8,6 +8,7 @@ sluice_test(long_frames ${SLUICE_BIN}/mpirun -n 2 --mca btl self,tcp --mca btl_t
 sluice_test(long_frames_encrypted ${SLUICE_BIN}/mpirun -n 2 --mca btl self,tcp
     --mca btl_tcp_encrypt always ${CMAKE_CURRENT_BINARY_DIR}/long_frames)
 sluice_test_program(talk)
+sluice_test_program(stripes)
 sluice_test_program(slow_peer)
 sluice_test_program(cut_link)
 sluice_test_program(cut_windows)

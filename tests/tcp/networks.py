@@ -49,6 +49,17 @@ CUT = BLACK_HOLE + "; ip -n h1 neigh replace 198.51.100.1 lladdr 02:00:00:00:00:
 DEAD = "".join(f"stub h{n} dead{i} 10.{i}.0.{n + 1}/24\n" for n in (0, 1) for i in range(3))
 BRIDGES = "stub h0 docker0 172.17.0.1/16\nstub h1 docker0 172.17.0.1/16\n"
 ENTER = 'PATH=$PATH:/usr/sbin:/sbin exec ip netns exec "h$((OMPI_COMM_WORLD_RANK % 2))" "$@"'
+# A made-up /sys with two NUMA nodes, of which the first has every CPU.
+SYSFS = """
+export SYSFS_PATH=/run/sys
+nodes=/run/sys/devices/system/node; mkdir -p $nodes/node0 $nodes/node1; echo 0-1 >$nodes/online
+echo 0-4095 >$nodes/node0/cpulist
+echo 10 21 >$nodes/node0/distance; echo 21 10 >$nodes/node1/distance
+card() {
+    mkdir -p /run/sys/class/net/$1/device
+    echo $2 >/run/sys/class/net/$1/speed; echo $3 >/run/sys/class/net/$1/device/numa_node
+}
+"""
 CHANNELS = ("--mca", "mpi_channels", 3)
 
 
@@ -68,6 +79,11 @@ def across(*command, hosts="h0,h1", flags=(), **parameters):
 
 def two_hosts(network, *arguments, **parameters):
     return inside(network, *across(PROGRAMS / "talk", *arguments, **parameters))
+
+
+def striped(setup, *arguments, **parameters):
+    return inside(FIRST + SECOND + SYSFS + setup,
+                  *across(PROGRAMS / "stripes", *arguments, **parameters))
 
 
 def relayed(wires, *command, delay, jitter=0, loss=0):
@@ -148,6 +164,36 @@ class Networks(unittest.TestCase):
         self.assert_fails(public, "disagree on encryption", "auto, which", "never")
         self.assertEqual(stricter.stdout.count("encrypted 1 links"), 2, stricter)
         self.assertEqual(laxer.stdout.count("encrypted 0 links"), 2, laxer)
+
+    def loads(self, job):
+        """For each rank, the bytes that it received on each network that it used."""
+        self.assertEqual((job.returncode, job.stderr), (0, ""))
+        loads = {}
+        for rank, net, size in re.findall(r"^(\d) from (\d+)\S+ (\d+)$", job.stdout, re.MULTILINE):
+            loads.setdefault(int(rank), {})["eth0" if net == "198" else "eth1"] = int(size)
+        return loads
+
+    def test_large_messages_are_striped_over_equal_cards(self):
+        for encrypt in ("auto", "never"):
+            loads = self.loads(striped("card eth0 25000 0; card eth1 25000 0", encrypt=encrypt))
+            for rank in (0, 1):
+                self.assertGreater(min(loads[rank]["eth0"], loads[rank]["eth1"]), 1 << 20, loads)
+
+    def test_the_fastest_and_then_the_nearest_card_is_taken(self):
+        for cards in ("card eth0 1000 0; card eth1 25000 1", "card eth0 1000 1; card eth1 1000 0"):
+            self.assertEqual(set(self.loads(striped(cards))[1]), {"eth1"})
+
+    def test_ranks_take_equal_cards_in_turn(self):
+        loads = self.loads(striped("", hosts="h0:2,h1:2", flags=("--map-by", "node"), max_rails=1))
+        self.assertEqual([set(loads[rank]) for rank in (1, 3)], [{"eth0"}, {"eth1"}])
+
+    def test_a_rail_that_never_opens_is_done_without_and_one_that_is_cut_is_a_failure(self):
+        cut = CUT.replace("198.51.100", "203.0.113").replace("eth0", "eth1")
+        with ThreadPoolExecutor(2) as pool:
+            dead = pool.submit(striped, cut, "true", timeout=3600)
+            broken = pool.submit(striped, "", cut, timeout=2)
+        self.assertEqual(set(self.loads(dead.result())[1]), {"eth0"})
+        self.assert_fails(broken.result(), r"203\.0\.113\.[12] (broke|for 2 seconds)")
 
     def test_bad_interface_lists(self):
         self.assert_fails(one_host("", if_include="eth9"), '"eth9".* choose among lo 127.0.0.1')

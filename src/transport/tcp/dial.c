@@ -191,7 +191,8 @@ static void take_answer(struct tcp_attempt *attempt) {
 }
 
 static void attempt_succeed(struct tcp_attempt *attempt) {
-    if (!address_is_loopback(&attempt->address)) attempt->tcp->last_route = attempt->address;
+    if (attempt != attempt->dial->attempts && !address_is_loopback(&attempt->address))
+        attempt->tcp->last_route = attempt->address;
     if (attempt->dial->stream->purpose == PURPOSE_QUESTION) return take_answer(attempt);
     int fd = attempt->watch.fd;
     watch_remove(attempt->tcp->engine, &attempt->watch);
@@ -299,7 +300,14 @@ void tcp_dial_start(struct tcp_stream *stream, const struct tcp_address *address
     bool is_here = ids_known && address->loopback_id == tcp->host.loopback_id;
     if (!is_here) {
         address_list_sort(&routes, &tcp->host.interfaces);
+        struct address_list best = tcp_cards_routes(tcp, &address->list);
+        for (int i = best.count - 1; i >= 0; i--) {
+            struct address only = best.items[i];
+            only.prefix_bits = 128;
+            address_list_prefer(&routes, &only);
+        }
         address_list_prefer(&routes, &tcp->last_route);
+        if (stream->purpose == PURPOSE_LINK) tcp_rails_plan(stream, address, &best);
     }
 
     struct tcp_dial *dial =

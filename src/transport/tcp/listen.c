@@ -110,6 +110,15 @@ static void answer_question(struct tcp_caller *caller, const uint8_t *secret) {
     caller_destroy(caller);
 }
 
+/* The socket serves both directions, so the peer's address is not needed. */
+static struct tcp_stream *stream_for(const struct tcp_caller *caller) {
+    struct tcp_endpoint *tcp = caller->tcp;
+    if (caller->transcript.hello.purpose == PURPOSE_RAIL)
+        return tcp_rail_accept(tcp, name_of(caller));
+    struct sluice_link *link = tcp->core->link_accept(tcp->endpoint, name_of(caller), NULL, 0);
+    return link ? link->state : NULL;
+}
+
 static void take_proof(struct tcp_caller *caller) {
     struct tcp_endpoint *tcp = caller->tcp;
     struct sluice_peer peer = name_of(caller);
@@ -120,17 +129,16 @@ static void take_proof(struct tcp_caller *caller) {
     if (caller->transcript.hello.purpose == PURPOSE_QUESTION)
         return answer_question(caller, secret);
 
-    /* The socket serves both directions, so the peer's address is not needed. */
-    struct sluice_link *link = tcp->core->link_accept(tcp->endpoint, peer, NULL, 0);
-    if (!link) return caller_dismiss(caller, REPLY_NO_LINK);
-    if (!wants_socket(link->state, peer)) return caller_dismiss(caller, REPLY_RETRY);
+    struct tcp_stream *stream = stream_for(caller);
+    if (!stream) return caller_dismiss(caller, REPLY_NO_LINK);
+    if (!wants_socket(stream, peer)) return caller_dismiss(caller, REPLY_RETRY);
 
     /* If this write fails, the stream's first read will say why. */
     int fd = caller->watch.fd;
     send_status(fd, REPLY_ACCEPTED);
     watch_remove(tcp->engine, &caller->watch);
     caller->watch.fd = -1;
-    tcp_stream_open(link->state, fd, &caller->address, &caller->transcript, false);
+    tcp_stream_open(stream, fd, &caller->address, &caller->transcript, false);
     caller_destroy(caller);
 }
 

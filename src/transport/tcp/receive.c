@@ -59,15 +59,14 @@ static enum read_result end_on_garbage(struct tcp_stream *stream, const char *wh
     return READ_ENDED;
 }
 
-static bool start_chunk(struct tcp_direction *in, const struct sluice_frame *header) {
-    if (header->word[0] != CONTROL_CHUNK && header->word[0] != CONTROL_LAST_CHUNK) return false;
-    list_for_each (node, &in->transfers) {
+static bool start_chunk(struct tcp_stream *stream, const struct sluice_frame *header) {
+    uint8_t control = header->word[0];
+    if (control != CONTROL_CHUNK && control != CONTROL_LAST_CHUNK) return false;
+    list_for_each (node, &stream->trunk->in.transfers) {
         struct tcp_transfer *transfer = container_of(node, struct tcp_transfer, node);
         if (transfer->number != header->word[1]) continue;
-        if (header->length > transfer->bulk->size - transfer->moved) return false;
-        in->transfer = transfer;
-        in->chunk_left = header->length;
-        in->chunk_is_last = header->word[0] == CONTROL_LAST_CHUNK;
+        if ((header->word[0] >> OFFSET_SHIFT) + header->length > transfer->bulk->size) return false;
+        tcp_transfer_begin_chunk(&stream->in, transfer, header);
         return true;
     }
     return false;
@@ -78,7 +77,7 @@ static void copy_chunk_start(struct tcp_stream *stream) {
     struct tcp_direction *in = &stream->in;
     struct tcp_buffer *buffer = in->buffer;
     size_t size = min64(in->chunk_left, tcp_buffer_used(buffer));
-    if (size) memcpy(tcp_transfer_position(in->transfer), buffer->bytes + buffer->start, size);
+    if (size) memcpy(in->position, buffer->bytes + buffer->start, size);
     buffer->start += size;
     if (buffer->start % FRAME_ALIGNMENT) tcp_buffer_compact(buffer);
     tcp_transfer_advance(stream->tcp, in, size);
@@ -113,6 +112,7 @@ static enum read_result deliver_frames(struct tcp_stream *stream) {
         memcpy(&header, at, HEADER_SIZE);
         /* Filler is skipped first, because its header does not say whether a burst goes on. */
         if (unlikely(!header.kind) && header.word[0] == CONTROL_FILLER) {
+            if (!stream->is_enlisted) tcp_rail_enlist(stream);
             buffer->start += HEADER_SIZE;
             continue;
         }
@@ -120,7 +120,7 @@ static enum read_result deliver_frames(struct tcp_stream *stream) {
         header.length &= ~LENGTH_IN_BURST;
 
         if (likely(header.kind)) {
-            if (header.length > stream->tcp->frame_limit)
+            if (header.length > stream->tcp->frame_limit || stream->trunk != stream)
                 return end_on_garbage(stream, "a frame", header.length);
             stream->expects_long_frame = header.length >= LONG_FRAME + LOOK_AHEAD;
             if (tcp_buffer_used(buffer) < tcp_wire_size(header.length)) {
@@ -134,7 +134,7 @@ static enum read_result deliver_frames(struct tcp_stream *stream) {
             tcp_stream_close(stream);
             return READ_ENDED;
         } else {
-            if (!start_chunk(&stream->in, &header))
+            if (!start_chunk(stream, &header))
                 return end_on_garbage(stream, "a chunk", header.length);
             buffer->start += HEADER_SIZE;
             copy_chunk_start(stream);
@@ -147,7 +147,8 @@ static size_t read_size(const struct tcp_stream *stream) {
     const struct tcp_direction *in = &stream->in;
     const struct tcp_buffer *buffer = in->buffer;
     size_t room = stream->tcp->buffer_size - buffer->end;
-    if (likely(list_is_empty(&in->transfers) && !stream->expects_long_frame)) return room;
+    if (likely(list_is_empty(&stream->trunk->in.transfers) && !stream->expects_long_frame))
+        return room;
     if (tcp_buffer_used(buffer) < HEADER_SIZE) return min64(room, LOOK_AHEAD);
     struct sluice_frame header;
     memcpy(&header, buffer->bytes + buffer->start, HEADER_SIZE);
@@ -178,11 +179,12 @@ static enum read_result read_frames(struct tcp_stream *stream) {
 static enum read_result read_chunk(struct tcp_stream *stream) {
     struct tcp_direction *in = &stream->in;
     size_t wanted = in->chunk_left;
-    ssize_t received = read_bytes(stream, tcp_transfer_position(in->transfer), wanted);
+    bool is_last = in->transfer->moved + wanted == in->transfer->end;
+    ssize_t received = read_bytes(stream, in->position, wanted);
     if (received <= 0) return received ? end_on_error(stream) : READ_NOTHING;
     tcp_stream_note_traffic(stream);
     tcp_transfer_advance(stream->tcp, in, received);
-    return (size_t)received == wanted && !in->chunk_is_last ? READ_MORE : READ_ENOUGH;
+    return (size_t)received == wanted && !is_last ? READ_MORE : READ_ENOUGH;
 }
 
 static enum read_result read_placed(struct tcp_stream *stream) {
@@ -228,7 +230,8 @@ enum sluice_bulk_plan tcp_receive_bulk(struct sluice_link *link, struct sluice_b
     (void)exposed;
     struct tcp_stream *stream = link->state;
     reply->word[0] = stream->next_transfer++;
-    if (stream->state != STREAM_OPEN || !tcp_transfer_add(&stream->in, bulk, reply->word[0]))
+    if (stream->state != STREAM_OPEN ||
+        !tcp_transfer_add(stream, &stream->in, bulk, reply->word[0]))
         return SLUICE_BULK_FRAMES;
     stream->tcp->counters->tcp_streamed_transfers++;
     return SLUICE_BULK_PUSH;

@@ -104,9 +104,8 @@ static char *append(struct tcp_stream *stream, size_t size) {
     return buffer->bytes + buffer->end - size;
 }
 
-static void append_control(struct tcp_stream *stream, enum tcp_control control, uint32_t length,
-                           uint64_t number) {
-    struct sluice_frame header = {.length = length, .word = {control, number}};
+static void append_control(struct tcp_stream *stream, enum tcp_control control) {
+    struct sluice_frame header = {.word = {control}};
     memcpy(append(stream, HEADER_SIZE), &header, HEADER_SIZE);
 }
 
@@ -115,18 +114,26 @@ static void append_control(struct tcp_stream *stream, enum tcp_control control, 
 static void fill_page_start(struct tcp_stream *stream, const void *payload, size_t size) {
     if (size < WORTH_FILLER || (uintptr_t)payload % PAGE > NEAR_PAGE_START) return;
     while (tcp_buffer_used(stream->out.buffer) < FILLER_SIZE)
-        append_control(stream, CONTROL_FILLER, 0, 0);
+        append_control(stream, CONTROL_FILLER);
+}
+
+static bool is_striped(const struct tcp_stream *stream) {
+    return !list_is_empty(&stream->rails);
 }
 
 static void start_chunk(struct tcp_stream *stream) {
     struct tcp_direction *out = &stream->out;
-    out->transfer = container_of(out->transfers.next, struct tcp_transfer, node);
-    uint64_t left = out->transfer->bulk->size - out->transfer->moved;
-    out->chunk_left = min64(left, CHUNK_LIMIT);
-    out->chunk_is_last = out->chunk_left == left;
-    fill_page_start(stream, tcp_transfer_position(out->transfer), out->chunk_left);
-    append_control(stream, out->chunk_is_last ? CONTROL_LAST_CHUNK : CONTROL_CHUNK, out->chunk_left,
-                   out->transfer->number);
+    struct tcp_transfer *transfer =
+        container_of(stream->trunk->out.transfers.next, struct tcp_transfer, node);
+    uint64_t left = transfer->bulk->size - transfer->begun;
+    uint32_t length = min64(left, is_striped(stream) ? STRIPE : CHUNK_LIMIT);
+    uint64_t control = length == left ? CONTROL_LAST_CHUNK : CONTROL_CHUNK;
+    struct sluice_frame header = {
+        length, 0, {control | transfer->begun << OFFSET_SHIFT, transfer->number}};
+    if (length == left) list_remove(&transfer->node);
+    tcp_transfer_begin_chunk(out, transfer, &header);
+    fill_page_start(stream, out->position, length);
+    memcpy(append(stream, HEADER_SIZE), &header, HEADER_SIZE);
     stream->ahead_of_chunk = tcp_buffer_used(out->buffer);
 }
 
@@ -134,7 +141,7 @@ static void write_chunk(struct tcp_stream *stream) {
     struct tcp_direction *out = &stream->out;
     if (!out->transfer) start_chunk(stream);
     struct iovec parts[] = {queued_part(stream, stream->ahead_of_chunk),
-                            {tcp_transfer_position(out->transfer), out->chunk_left}};
+                            {out->position, out->chunk_left}};
     size_t sent = write_parts(stream, parts, LENGTH_OF(parts));
     size_t of_chunk = consume_queued(stream, stream->ahead_of_chunk, sent);
     stream->ahead_of_chunk -= sent - of_chunk;
@@ -145,12 +152,14 @@ static void write_chunk(struct tcp_stream *stream) {
 }
 
 static bool has_transfers(const struct tcp_stream *stream) {
-    return !list_is_empty(&stream->out.transfers);
+    return stream->out.transfer ||
+           (!list_is_empty(&stream->trunk->out.transfers) && stream->is_enlisted);
 }
 
 static void flush(struct tcp_stream *stream) {
     end_run(stream);
-    for (int i = 0; i < CHUNKS_PER_FLUSH && has_transfers(stream) && !stream->blocked; i++)
+    int chunks = is_striped(stream) ? 1 : CHUNKS_PER_FLUSH; /* so that the streams take turns */
+    for (int i = 0; i < chunks && has_transfers(stream) && !stream->blocked; i++)
         write_chunk(stream);
     if (!stream->blocked && !has_transfers(stream)) write_queued(stream);
     list_remove(&stream->due);
@@ -263,9 +272,12 @@ bool tcp_send_frame(struct sluice_link *link, const struct sluice_frame *frame,
 bool tcp_send_bulk(struct sluice_link *link, struct sluice_bulk *bulk,
                    const struct sluice_ticket *reply) {
     struct tcp_stream *stream = link->state;
-    if (stream->state != STREAM_OPEN || !tcp_transfer_add(&stream->out, bulk, reply->word[0]))
+    if (stream->state != STREAM_OPEN ||
+        !tcp_transfer_add(stream, &stream->out, bulk, reply->word[0]))
         return false;
     tcp_send_soon(stream);
+    list_for_each (node, &stream->rails)
+        if (tcp_rail_at(node)->is_enlisted) tcp_send_soon(tcp_rail_at(node));
     return true;
 }
 
@@ -275,13 +287,13 @@ bool tcp_send_is_flushed(struct sluice_link *link) {
 }
 
 bool tcp_send_filler(struct tcp_stream *stream) {
-    if (stream->out.buffer || has_transfers(stream)) return false;
-    append_control(stream, CONTROL_FILLER, 0, 0);
+    if (stream->out.buffer || stream->out.transfer) return false;
+    append_control(stream, CONTROL_FILLER);
     write_queued(stream);
     return true;
 }
 
 void tcp_send_goodbye(struct tcp_stream *stream) {
-    append_control(stream, CONTROL_GOODBYE, 0, 0);
+    append_control(stream, CONTROL_GOODBYE);
     flush(stream);
 }

@@ -68,6 +68,14 @@ static void check_liveness(struct timer *timer) {
     if (!list_is_empty(&tcp->streams)) start_liveness_timer(tcp);
 }
 
+static void do_without_rail(struct tcp_stream *rail, const char *cause) {
+    report_warning("tcp rail",
+                   "large messages to rank %d use fewer network cards than they could: %s. --mca "
+                   "btl_tcp_max_rails 1 turns striping off.",
+                   rail->link->peer.rank, cause);
+    tcp_stream_close(rail);
+}
+
 static void report_failure(struct timer *timer) {
     struct tcp_stream *stream = container_of(timer, struct tcp_stream, failure_timer);
     const char *cause = stream->cause ? stream->cause : "the TCP link failed";
@@ -78,6 +86,8 @@ static void report_failure(struct timer *timer) {
                         strerror(stream->watch_error));
     else if (stream->purpose == PURPOSE_QUESTION)
         tcp_stream_answer(stream, false, cause);
+    else if (stream->purpose == PURPOSE_RAIL)
+        do_without_rail(stream, cause);
     else if (stream->state == STREAM_BROKEN)
         stream->tcp->core->link_failed(stream->link, cause);
 }
@@ -93,6 +103,9 @@ struct tcp_stream *tcp_stream_create(struct sluice_link *link) {
     list_init(&stream->in.transfers);
     list_init(&stream->out.transfers);
     list_init(&stream->due);
+    list_init(&stream->rails);
+    stream->trunk = stream;
+    tcp->stream_count++;
     if (list_is_empty(&tcp->streams)) start_liveness_timer(tcp);
     list_append(&tcp->streams, &stream->node);
     link->state = stream;
@@ -111,7 +124,15 @@ void tcp_stream_open(struct tcp_stream *stream, int fd, const struct address *re
     stream->tcp->open_count++;
     stream->tcp->counters->tcp_links_opened++;
     tcp_stream_note_traffic(stream);
-    tcp_records_start(stream, transcript, is_caller);
+    if (!is_caller) {
+        free(stream->rail_plan); /* the calls crossed, and the rails are the peer's to open */
+        stream->rail_plan = NULL;
+    }
+    if (!tcp_records_start(stream, transcript, is_caller)) return;
+    if (stream->purpose == PURPOSE_LINK)
+        stream->is_enlisted = true;
+    else if (is_caller && tcp_send_filler(stream))
+        tcp_rail_enlist(stream);
 }
 
 /* Gives up the socket and all that waits for it. */
@@ -128,7 +149,7 @@ static void stream_stop(struct tcp_stream *stream, enum tcp_stream_state state) 
     }
     tcp_watch_close(tcp, &stream->watch);
     list_remove(&stream->due);
-    tcp_transfers_abandon(&stream->in);
+    stream->in.transfer = NULL; /* the others may still arrive on rails */
     tcp_transfers_abandon(&stream->out);
     tcp_buffer_drop(tcp, &stream->in.buffer);
     tcp_buffer_drop(tcp, &stream->out.buffer);
@@ -139,6 +160,10 @@ static void stream_destroy(struct tcp_stream *stream) {
     stream_stop(stream, STREAM_CLOSED);
     timer_stop(&stream->failure_timer);
     list_remove(&stream->node);
+    list_remove(&stream->rails);
+    tcp_transfers_abandon(&stream->in);
+    stream->tcp->stream_count--;
+    free(stream->rail_plan);
     free(stream->cause);
     free(stream);
 }
@@ -154,38 +179,81 @@ void question_cancel(struct question *question) {
     if (question_is_open(question)) tcp_stream_disconnect(&question->to);
 }
 
+/* It no longer serves a link. The timer frees it, once it has nothing left to deliver. */
+static void stream_detach(struct tcp_stream *stream) {
+    struct tcp_endpoint *tcp = stream->tcp;
+    stream->link = NULL;
+    stream->trunk = stream;
+    list_remove(&stream->rails);
+    timer_stop(&stream->failure_timer);
+    tcp->drain_pause_ns = SHORTEST_DRAIN_PAUSE_NS;
+    timer_start(tcp->engine, &tcp->drain_timer, tcp->drain_pause_ns);
+}
+
+static void rail_stop(struct tcp_stream *rail) {
+    stream_stop(rail, STREAM_CLOSED);
+    stream_detach(rail);
+}
+
+/* The goodbye on a trunk may overtake chunks on its rails, so the link is closed by the last. */
+static void close_if_last(struct tcp_stream *trunk) {
+    if (trunk->state != STREAM_CLOSED || !list_is_empty(&trunk->rails)) return;
+    if (list_is_empty(&trunk->in.transfers))
+        trunk->tcp->core->link_closed(trunk->link);
+    else
+        tcp_stream_fail(trunk, "it has left, and part of a large message from it has not come; "
+                               "check each network between the two hosts");
+}
+
+static void rail_retire(struct tcp_stream *rail) {
+    struct tcp_stream *trunk = rail->trunk;
+    rail_stop(rail);
+    close_if_last(trunk);
+}
+
 void tcp_stream_close(struct tcp_stream *stream) {
+    if (stream->purpose == PURPOSE_RAIL) return rail_retire(stream);
     stream_stop(stream, STREAM_CLOSED);
-    stream->tcp->core->link_closed(stream->link);
+    list_for_each (node, &stream->rails)
+        if (tcp_rail_at(node)->state != STREAM_OPEN) rail_stop(tcp_rail_at(node));
+    close_if_last(stream);
 }
 
 void tcp_stream_fail(struct tcp_stream *stream, const char *format, ...) {
     if (!stream->link) return stream_destroy(stream);
+    if (stream->is_enlisted)
+        stream = stream->trunk;
+    else if (stream->purpose == PURPOSE_RAIL && stream->was_open)
+        return rail_retire(stream); /* its caller has given it up */
     free(stream->cause);
     va_list arguments;
     va_start(arguments, format);
     if (vasprintf(&stream->cause, format, arguments) < 0) stream->cause = NULL;
     va_end(arguments);
     stream_stop(stream, STREAM_BROKEN);
+    if (stream->trunk == stream)
+        list_for_each (node, &stream->rails) rail_stop(tcp_rail_at(node));
     timer_start(stream->tcp->engine, &stream->failure_timer, FAILURE_DELAY_NS);
 }
 
 /* An open socket stays until the peer's kernel has acknowledged the last byte. If it were closed
  * sooner, any input would reset the connection, and this kernel would drop what it still holds. */
-void tcp_stream_disconnect(struct sluice_link *link) {
-    struct tcp_stream *stream = link->state;
-    struct tcp_endpoint *tcp = stream->tcp;
-    link->state = NULL;
-    stream->link = NULL;
+static void stream_leave(struct tcp_stream *stream, bool has_failed) {
+    stream_detach(stream);
     stream->placed.payload = NULL;
     /* A lost peer is not waited for. In the middle of a chunk, a goodbye would pass for data. */
-    if (link->has_failed || stream->state != STREAM_OPEN || stream->out.transfer)
+    if (has_failed || stream->state != STREAM_OPEN || stream->out.transfer)
         return stream_destroy(stream);
     tcp_transfers_abandon(&stream->in);
     tcp_transfers_abandon(&stream->out);
     tcp_send_goodbye(stream);
-    tcp->drain_pause_ns = SHORTEST_DRAIN_PAUSE_NS;
-    timer_start(tcp->engine, &tcp->drain_timer, tcp->drain_pause_ns);
+}
+
+void tcp_stream_disconnect(struct sluice_link *link) {
+    struct tcp_stream *trunk = link->state;
+    link->state = NULL;
+    list_for_each (node, &trunk->rails) stream_leave(tcp_rail_at(node), link->has_failed);
+    stream_leave(trunk, link->has_failed);
 }
 
 static bool is_draining(const struct tcp_stream *stream) {

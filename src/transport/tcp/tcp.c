@@ -23,8 +23,8 @@ static int describe_host(const struct sluice_endpoint *first, struct tcp_host *h
     host->loopback_id = address_loopback_id();
     host->ciphers = ciphers_available();
     TRY(address_list_own("", "", &host->interfaces));
-    return address_list_own(parameters.btl_tcp_if_include, parameters.btl_tcp_if_exclude,
-                            &host->allowed);
+    return address_list_own_named(parameters.btl_tcp_if_include, parameters.btl_tcp_if_exclude,
+                                  &host->allowed, host->names);
 }
 
 static int listen_and_describe(struct tcp_endpoint *tcp, bool one_host) {

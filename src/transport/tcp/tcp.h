@@ -6,6 +6,7 @@
  *   poll.c              which sockets a poll looks at
  *   send.c, receive.c   frames and large transfers on that socket
  *   record.c            encryption, between those and the socket
+ *   cards.c, rail.c     which cards a link uses, and its further sockets on all but the first
  *
  * Each channel has its own endpoint, with its own listener, sockets and buffers. Everything here
  * belongs to one endpoint and is used under the lock of its channel.
@@ -20,13 +21,16 @@
 #include "transport/endpoint.h"
 #include "transport/question.h"
 
-/* The transport's own frames have kind 0, one of these in word[0], and a transfer in word[1]. */
+/* The transport's own frames have kind 0 and one of these in word[0]. A chunk has its offset there
+ * too, shifted by OFFSET_SHIFT, and its transfer's number in word[1]. */
 enum tcp_control { CONTROL_CHUNK, CONTROL_LAST_CHUNK, CONTROL_GOODBYE, CONTROL_FILLER };
 
 enum {
     HEADER_SIZE = sizeof(struct sluice_frame),
     FRAME_ALIGNMENT = 8,
     CHUNK_LIMIT = 4 << 20,
+    STRIPE = 256 << 10, /* the chunk of a link that has rails */
+    OFFSET_SHIFT = 8,
     /* Set in a header's length: the sender's kernel may hold frames until this one is
      * acknowledged. */
     LENGTH_IN_BURST = 1 << 30,
@@ -54,17 +58,18 @@ struct tcp_buffer {
 struct tcp_transfer {
     struct list node;
     struct sluice_bulk *bulk;
-    uint64_t number; /* chosen by the receiver */
-    uint64_t moved;
+    uint64_t number;       /* chosen by the receiver */
+    uint64_t begun, moved; /* the bytes of all chunks so far, and those that have moved */
+    uint64_t end;          /* of the last chunk, once that has begun; until then UINT64_MAX */
 };
 
 /* One direction of a stream. */
 struct tcp_direction {
     struct tcp_buffer *buffer;
-    struct list transfers;
+    struct list transfers; /* of a trunk: those that have chunks still to begin, or to arrive */
     struct tcp_transfer *transfer; /* whose chunk is under way, or NULL */
+    char *position;
     size_t chunk_left;
-    bool chunk_is_last;
 };
 
 /* A long frame whose payload is being read straight to where the core wants it. */
@@ -84,7 +89,7 @@ struct tcp_records {
 };
 
 /* What a connection is for. A question's ends with its handshake. */
-enum tcp_purpose { PURPOSE_LINK, PURPOSE_QUESTION };
+enum tcp_purpose { PURPOSE_LINK, PURPOSE_RAIL, PURPOSE_QUESTION };
 
 enum tcp_stream_state { STREAM_CONNECTING, STREAM_OPEN, STREAM_CLOSED, STREAM_BROKEN };
 
@@ -109,6 +114,11 @@ struct tcp_stream {
     bool peer_in_burst;
     uint64_t next_transfer;
 
+    struct tcp_stream *trunk;      /* the stream itself, unless it is a rail that serves a link */
+    struct list rails;             /* a trunk's, or a rail's place among them */
+    struct tcp_address *rail_plan; /* where rails will lead, until they are called */
+    bool is_enlisted;              /* it may be given chunks */
+
     struct list node;      /* in tcp->streams */
     struct tcp_dial *dial; /* while this end is connecting */
     bool was_open;
@@ -129,8 +139,9 @@ struct tcp_listener {
 struct tcp_host {
     uint64_t loopback_id;
     uint8_t ciphers;
-    struct address_list interfaces; /* all of them */
-    struct address_list allowed;    /* by btl_tcp_if_include and btl_tcp_if_exclude */
+    struct address_list interfaces;         /* all of them */
+    struct address_list allowed;            /* by btl_tcp_if_include and btl_tcp_if_exclude */
+    char names[ADDRESS_LIMIT][IF_NAMESIZE]; /* of the allowed addresses' interfaces */
 };
 
 /* The `state` of an endpoint. */
@@ -161,12 +172,19 @@ struct tcp_endpoint {
 
     /* stream.c */
     struct list streams;
+    int stream_count;
     struct timer liveness_timer, drain_timer;
     int64_t drain_pause_ns;
 
     /* dial.c */
     struct tcp_host host;
-    struct address last_route; /* where the latest peer on another host was found */
+    struct address last_route; /* the latest that worked where a likelier one did not */
+
+    /* cards.c: the latest choice, which most peers share. Cards go by their first addresses. */
+    struct {
+        uint32_t among;
+        int count, chosen[ADDRESS_LIMIT];
+    } cards;
 
     /* listen.c. A job on one host starts on loopback, and adds the second to meet other jobs. */
     struct tcp_listener listeners[2];
@@ -265,15 +283,31 @@ bool tcp_records_have_input(const struct tcp_records *records);
 void tcp_records_follow_up(struct tcp_stream *stream);
 
 /* transfer.c */
-bool tcp_transfer_add(struct tcp_direction *direction, struct sluice_bulk *bulk, uint64_t number);
+bool tcp_transfer_add(struct tcp_stream *trunk, struct tcp_direction *direction,
+                      struct sluice_bulk *bulk, uint64_t number);
+void tcp_transfer_begin_chunk(struct tcp_direction *direction, struct tcp_transfer *transfer,
+                              const struct sluice_frame *header);
 /* Another `size` bytes of the current chunk have moved. */
 void tcp_transfer_advance(struct tcp_endpoint *tcp, struct tcp_direction *direction, size_t size);
 void tcp_transfer_release(struct sluice_endpoint *endpoint, struct sluice_bulk *bulk);
 /* Their buffers are not touched again, and the core hears no more of them. */
 void tcp_transfers_abandon(struct tcp_direction *direction);
 
-static inline char *tcp_transfer_position(const struct tcp_transfer *transfer) {
-    return (char *)transfer->bulk->buffer + transfer->moved;
+/* cards.c. The peer's addresses on the best cards, this rank's own first. There may be none. */
+struct address_list tcp_cards_routes(struct tcp_endpoint *tcp, const struct address_list *theirs);
+
+/* rail.c */
+void tcp_rails_plan(struct tcp_stream *trunk, const struct tcp_address *peer,
+                    const struct address_list *routes);
+void tcp_rails_call(struct tcp_stream *trunk);
+struct tcp_stream *tcp_rail_create(struct tcp_stream *trunk);
+/* NULL if the peer has no open link. */
+struct tcp_stream *tcp_rail_accept(struct tcp_endpoint *tcp, struct sluice_peer peer);
+/* Both ends have it open. */
+void tcp_rail_enlist(struct tcp_stream *rail);
+
+static inline struct tcp_stream *tcp_rail_at(struct list *node) {
+    return container_of(node, struct tcp_stream, rails);
 }
 
 /* dial.c */

@@ -3,22 +3,35 @@
 
 #include <stdlib.h>
 
-bool tcp_transfer_add(struct tcp_direction *direction, struct sluice_bulk *bulk, uint64_t number) {
+bool tcp_transfer_add(struct tcp_stream *trunk, struct tcp_direction *direction,
+                      struct sluice_bulk *bulk, uint64_t number) {
     struct tcp_transfer *transfer = malloc(sizeof *transfer);
     if (!transfer) return false;
-    *transfer = (struct tcp_transfer){.bulk = bulk, .number = number};
+    *transfer = (struct tcp_transfer){.bulk = bulk, .number = number, .end = UINT64_MAX};
     list_append(&direction->transfers, &transfer->node);
     bulk->state = transfer;
+    if (trunk->rail_plan && bulk->size > STRIPE) tcp_rails_call(trunk);
     return true;
+}
+
+void tcp_transfer_begin_chunk(struct tcp_direction *direction, struct tcp_transfer *transfer,
+                              const struct sluice_frame *header) {
+    uint64_t offset = header->word[0] >> OFFSET_SHIFT;
+    direction->transfer = transfer;
+    direction->position = (char *)transfer->bulk->buffer + offset;
+    direction->chunk_left = header->length;
+    transfer->begun += header->length;
+    if ((uint8_t)header->word[0] == CONTROL_LAST_CHUNK) transfer->end = offset + header->length;
 }
 
 void tcp_transfer_advance(struct tcp_endpoint *tcp, struct tcp_direction *direction, size_t size) {
     struct tcp_transfer *transfer = direction->transfer;
     transfer->moved += size;
+    direction->position += size;
     direction->chunk_left -= size;
     if (direction->chunk_left) return;
     direction->transfer = NULL;
-    if (!direction->chunk_is_last) return;
+    if (transfer->moved < transfer->end || transfer->moved < transfer->begun) return;
     list_remove(&transfer->node);
     tcp->core->bulk_done(transfer->bulk, true);
 }
