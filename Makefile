@@ -55,6 +55,8 @@ bench: all
 scale: configure
 	cmake --build "$(BUILD)" -j $(JOBS) --target tests_scale
 	"$(BUILD)/tests/scale/cache_model"
+	"$(BUILD)/tests/scale/scale_huge_job"
+	"$(BUILD)/tests/scale/scale_chases"
 
 package: all
 	cpack --config "$(BUILD)/CPackConfig.cmake"

@@ -116,10 +116,10 @@ static bool extend(struct series *series, int value) {
 }
 
 static void rewrite(struct series *series, enum series_form form) {
-    struct series old = *series;
-    *series = (struct series){.form = form};
-    for (int i = 0; i < old.count; i++) series_append(series, series_at(&old, i));
-    series_free(&old);
+    struct series fresh = {.form = form};
+    for (int i = 0; i < series->count; i++) series_append(&fresh, series_at(series, i));
+    series_free(series);
+    *series = fresh;
 }
 
 void series_append(struct series *series, int value) {
@@ -130,18 +130,17 @@ void series_append(struct series *series, int value) {
 }
 
 bool series_finish(struct series *series) {
+    if (series->word_count > LONGEST_SHORT_LIST) {
+        int *exact = reallocarray(series->words, (size_t)series->word_count, sizeof *exact);
+        if (exact) series->words = exact;
+        series->capacity = series->word_count;
+    }
     if (!series->has_failed && series->words && series->form != SERIES_TABLE &&
         series->count <= LONGEST_SHORT_LIST)
         rewrite(series, SERIES_TABLE);
-    if (series->has_failed) {
-        series_free(series);
-        return false;
-    }
-    if (series->word_count > LONGEST_SHORT_LIST) {
-        int *exact = reallocarray(series->words, (size_t)series->word_count, sizeof *exact);
-        if (exact) series->words = exact, series->capacity = series->word_count;
-    }
-    return true;
+    if (!series->has_failed) return true;
+    series_free(series);
+    return false;
 }
 
 /* A dimension, and how far the index moves with each step along it. */
@@ -173,7 +172,7 @@ static int64_t find_steps(const struct lattice_axis *axes, int count, int64_t di
 }
 
 static int find_in_lattice(const struct series *series, int value) {
-    struct lattice_axis axes[MOST_DIMENSIONS];
+    struct lattice_axis axes[MOST_DIMENSIONS] = {0};
     int count;
     const struct lattice_dimension *inner = dimensions_of(series, &count);
     int64_t weight = 1;
