@@ -76,7 +76,7 @@ static ALWAYS_INLINE bool take_room(struct sm_peer *to, uint32_t length) {
     return true;
 }
 
-static NOINLINE void count_streak(struct sm_peer *to) {
+static ALWAYS_INLINE void count_streak(struct sm_peer *to) {
     struct sm_endpoint *sm = to->sm;
     sm->streak = sm->latest_rank == to->local_rank ? sm->streak + 1 : 1;
     sm->latest_rank = to->local_rank;
@@ -94,12 +94,12 @@ static ALWAYS_INLINE bool prefetch_if_steady(struct sm_peer *to, struct slot *wr
     return true;
 }
 
-static ALWAYS_INLINE void publish(struct sm_peer *to, struct slot *slot, position end,
-                                  struct sluice_frame frame) {
+/* The caller then notifies the peer's doorbell. That comes last, so that no register has to be
+ * saved for the rare call that rings it. */
+static ALWAYS_INLINE void publish(struct slot *slot, position end, struct sluice_frame frame) {
     slot->frame = frame;
     /* Release: the frame and its payload. */
     atomic_store_explicit(&slot->stamp, slots_at(end), memory_order_release);
-    doorbell_notify(to->doorbell);
 }
 
 /* Returns where the payload goes; NULL if the ring is full. */
@@ -123,8 +123,9 @@ static ALWAYS_INLINE void commit(struct sm_peer *to, const struct reservation *r
         slot->buffer = reservation->buffer;
         slot->lines_end = lines_at(to->tail);
     }
-    publish(to, slot, to->tail, reservation->frame);
+    publish(slot, to->tail, reservation->frame);
     prefetch_if_steady(to, slot);
+    doorbell_notify(to->doorbell);
 }
 
 /* The frame comes in registers, so that the caller's fast path need not store it. */
@@ -162,8 +163,9 @@ SHORT_PATH bool sm_send(struct sluice_link *link, const struct sluice_frame *fra
     struct slot *slot = to->next, *next = ring_slot(to->ring, tail);
     to->sm->likely_slot = to->next = next;
     copy_short(slot->payload, payload, frame->length);
-    publish(to, slot, tail, *frame);
+    publish(slot, tail, *frame);
     if (prefetch_if_steady(to, slot)) fetch_next_slots(next, tail);
+    doorbell_notify(to->doorbell);
     return true;
 }
 
@@ -183,7 +185,8 @@ bool send_to_shared_ring(struct sm_peer *to, struct sluice_frame frame) {
     if (!claim_shared(to, 0, &end)) return false;
     struct slot *slot = ring_slot(&to->inbox->shared_ring, end - ONE_SLOT);
     slot->sender = boot.local_rank;
-    publish(to, slot, end, frame);
+    publish(slot, end, frame);
+    doorbell_notify(to->doorbell);
     return true;
 }
 
