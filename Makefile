@@ -57,6 +57,7 @@ scale: configure
 	"$(BUILD)/tests/scale/cache_model"
 	"$(BUILD)/tests/scale/scale_huge_job"
 	"$(BUILD)/tests/scale/scale_chases"
+	"$(BUILD)/tests/scale/network_model"
 
 package: all
 	cpack --config "$(BUILD)/CPackConfig.cmake"

@@ -23,3 +23,6 @@ set(replaced clock_ns snapshot_take snapshot_is_still reach_peer reach_and_send 
     stall_report_start)
 list(TRANSFORM replaced REPLACE .+ \\0=stand_in_\\0)
 sluice_scale_test(chases FILES stall/chase.c RENAMES ${replaced})
+add_subdirectory(network)
+sluice_test_program(network_traffic)
+sluice_script_test(network_counts)

@@ -13,11 +13,10 @@
 #include "coll/algorithms/algorithms.h"
 #include "coll/algorithms/tree.h"
 
-enum {
-    LARGE_LOAD = 65536,    /* among many hosts: the bytes of a host from which the pipeline pays */
-    LEAST_SEGMENT = 32768, /* among many hosts, this is for all the lanes together */
-    MOST_SEGMENTS = 32,    /* in each tree: filling the pipeline is then a small part of the time */
-};
+/* Among many hosts: the bytes of a host from which the pipeline pays. */
+enum { LARGE_LOAD = 40960 };
+/* Data of this many bytes takes one segment in each tree, among many hosts and elsewhere. */
+enum { ONE_SEGMENT_AMONG_MANY = 49152, ONE_SEGMENT = 262144, MOST_SEGMENTS = 32 };
 
 static void bcast_by_tree(const struct subgroup *subgroup, struct buffer data, int root) {
     struct tree_position position;
@@ -84,11 +83,16 @@ static void find_links(const struct forest *forest, int tree, int member, struct
         if (other != number) links->children[links->child_count++] = member_numbered(forest, other);
 }
 
+/* Each segment costs messages, but shortens the time in which the pipeline fills. The best number
+ * therefore grows with the square root of the size. */
 static int count_segments(const struct subgroup *subgroup, struct buffer bytes, int trees) {
     if (parameters.coll_segment_size)
         return slices_of(bytes, parameters.coll_segment_size * trees).count;
-    int64_t size = spans_many_hosts(subgroup) ? load_of(subgroup, bytes) : bytes.count;
-    return (int)min64(size / trees / LEAST_SEGMENT + 1, MOST_SEGMENTS);
+    int64_t square = spans_many_hosts(subgroup) ? load_of(subgroup, bytes) / ONE_SEGMENT_AMONG_MANY
+                                                : bytes.count / ONE_SEGMENT;
+    int count = 1;
+    while (count < MOST_SEGMENTS && (int64_t)count * count < square) count++;
+    return count;
 }
 
 /* A member starts all its receives first. It then waits only for those that it must pass on, so the

@@ -1,9 +1,9 @@
 /* The lanes, and the collectives that work on one vector: barrier, broadcast and reductions. */
 #include "coll/algorithms/hierarchy.h"
 
-/* Bytes from which a vector takes four lanes, among few hosts and among many, and how many times
+/* Bytes above which a vector takes four lanes, among few hosts and among many, and how many times
  * larger it must be to take all. */
-enum { LANES_FROM = 65536, LANES_AMONG_MANY_FROM = 8192, ALL_LANES_FACTOR = 16, MOST_LANES = 16 };
+enum { LANES_FROM = 65536, LANES_AMONG_MANY_FROM = 4096, ALL_LANES_FACTOR = 4, MOST_LANES = 16 };
 
 struct hierarchy hierarchy_of(const struct subgroup *all, const struct host_map *map,
                               host_emitter *on_host) {
@@ -30,7 +30,7 @@ struct lanes hierarchy_lanes(const struct hierarchy *hierarchy, int count) {
 
 struct lanes hierarchy_lanes_for(const struct hierarchy *hierarchy, int64_t size) {
     int64_t from = spans_many_hosts(&hierarchy->all) ? LANES_AMONG_MANY_FROM : LANES_FROM;
-    int64_t count = size < from ? 1 : size < from * ALL_LANES_FACTOR ? 4 : MOST_LANES;
+    int64_t count = size <= from ? 1 : size < from * ALL_LANES_FACTOR ? 4 : MOST_LANES;
     if (parameters.coll_leaders) count = parameters.coll_leaders;
     return hierarchy_lanes(hierarchy, (int)min64(count, hierarchy->map->least_per_host));
 }
@@ -180,7 +180,8 @@ static void reduce(const struct hierarchy *hierarchy, struct buffer in, struct b
 }
 
 static void allreduce(const struct hierarchy *hierarchy, struct buffer in, struct buffer out) {
-    struct lanes lanes = hierarchy_lanes_for(hierarchy, buffer_size(&in));
+    /* The leaders have about twice the work of a broadcast. */
+    struct lanes lanes = hierarchy_lanes_for(hierarchy, 2 * buffer_size(&in));
     struct buffer part = own_part(&lanes, out);
     struct buffer partial = reduce_on_host(hierarchy, lanes.count, in, part);
     if (lanes.leads) subgroup_allreduce(&lanes.own, partial, part);

@@ -5,6 +5,9 @@
 
 /* Up to this many bytes for a host, one leader carries an all-to-all of tiny blocks. */
 enum { LARGEST_LED_ALLTOALL = 65536 };
+/* From this many bytes for a host, a turn of a ring is worth its latency, however small the blocks.
+ */
+enum { LARGE_TURN = 262144 };
 
 static int rank_at(const struct hierarchy *hierarchy, int position) {
     return series_at(&hierarchy->map->ranks, position);
@@ -194,7 +197,7 @@ static bool suits_ring(const struct hierarchy *hierarchy, const struct pieces *s
     int count = hierarchy->map->host_count;
     int64_t total = staging->whole.count, largest = 0;
     if (count > PEERS_AT_ONCE && hierarchy->map->in_rank_order) return false;
-    if (total / hierarchy->all.size < LARGE_PIECE) return false;
+    if (total / hierarchy->all.size < LARGE_PIECE && total / count < LARGE_TURN) return false;
     for (int host = 0; host < count; host++)
         largest = max64(largest, host_start(hierarchy, staging, host + 1) -
                                      host_start(hierarchy, staging, host));

@@ -2,8 +2,9 @@
  * one is first divided among the members (shares.h), and a long one goes a slice at a time. */
 #include "coll/algorithms/shares.h"
 
-/* Among many hosts, an allreduce divides its vector until a member's share is smaller than this. */
-enum { SMALL_SHARE = 2048 };
+/* Among many hosts, an allreduce divides a vector of this many bytes, and goes on dividing shares
+ * of this many. */
+enum { LARGE_VECTOR_AMONG_MANY = 1536, LARGE_SHARE_AMONG_MANY = 4096 };
 
 static struct pieces places_for_children(const struct subgroup *subgroup,
                                          const struct tree_round *round, struct buffer model) {
@@ -97,7 +98,8 @@ static bool suits_dividing(const struct subgroup *subgroup, const struct tree_ro
                            struct buffer vector) {
     int subtrees = round->width ? round->tree.leaves / round->width : subgroup->size;
     int64_t share = buffer_size(&vector) / (subgroup->size / subtrees);
-    int64_t large = spans_many_hosts(subgroup) ? SMALL_SHARE : LARGE_REDUCTION;
+    int64_t large = round->width ? LARGE_SHARE_AMONG_MANY : LARGE_VECTOR_AMONG_MANY;
+    if (!spans_many_hosts(subgroup)) large = LARGE_REDUCTION;
     return is_chosen(parameters.coll_reduce_algorithm, "pieces", subtrees > 2 && share >= large);
 }
 

@@ -58,15 +58,16 @@ static int holder_of(struct shares shares, int64_t item) {
     return shares.first + low;
 }
 
-/* Sends or receives `items` of `vector`, each to or from the other member that holds it. Members
- * start at different holders, so that they do not all turn to the same one first. */
+/* Sends or receives `items` of `vector`, each to or from the other member that holds it. It
+ * begins with holder number `start`, so that members need not all turn to the same one first. */
 static void transfer_items(const struct subgroup *subgroup, enum step_kind kind,
-                           struct shares holders, struct items items, struct buffer vector) {
+                           struct shares holders, struct items items, struct buffer vector,
+                           int start) {
     if (items.first == items.end) return;
     int first = holder_of(holders, items.first);
     int count = holder_of(holders, items.end - 1) + 1 - first;
     for (int turn = 0; turn < count; turn++) {
-        int member = first + (int)(((int64_t)turn + subgroup->rank + 1) % count);
+        int member = first + (start + turn) % count;
         struct buffer data = items_in(vector, items_in_both(items, items_of(holders, member)));
         if (member != subgroup->rank && buffer_size(&data))
             subgroup_transfer(subgroup, kind, member, data);
@@ -100,8 +101,8 @@ void shares_divide(const struct subgroup *subgroup, const struct tree_round *rou
     struct pieces places = operand_places(subgroup, round, partial, gets);
     for (int child = 0; child < round->child_count; child++)
         transfer_items(subgroup, STEP_RECEIVE, shares_of_child(round, child, partial), gets,
-                       place_as_vector(&places, child, gets));
-    transfer_items(subgroup, STEP_SEND, parent, had, partial);
+                       place_as_vector(&places, child, gets), 0);
+    transfer_items(subgroup, STEP_SEND, parent, had, partial, round->own_child + 1);
     struct buffer own = partial;
     if (kept.end - kept.first < gets.end - gets.first) {
         own = place_as_vector(&places, round->own_child, gets);
@@ -122,8 +123,8 @@ void shares_exchange(const struct subgroup *subgroup, const struct tree_round *r
         int leaf = tree_leaf(tree, held->first) + (child - round->own_child) * round->child_width;
         struct shares twin =
             shares_even(vector, tree_rank(tree, leaf), tree_rank(tree, leaf + held->width));
-        transfer_items(subgroup, STEP_SEND, twin, own, vector);
-        transfer_items(subgroup, STEP_RECEIVE, twin, own, place_as_vector(&places, child, own));
+        transfer_items(subgroup, STEP_SEND, twin, own, vector, 0);
+        transfer_items(subgroup, STEP_RECEIVE, twin, own, place_as_vector(&places, child, own), 0);
     }
     combine_in_order(subgroup->schedule, &places, round->own_child, items_in(vector, own),
                      items_in(vector, own));
@@ -133,11 +134,11 @@ void shares_exchange(const struct subgroup *subgroup, const struct tree_round *r
 void shares_collect(const struct subgroup *subgroup, const struct tree_round *round,
                     struct shares parent, struct buffer vector) {
     struct shares own_child = shares_of_child(round, round->own_child, vector);
-    transfer_items(subgroup, STEP_RECEIVE, parent, items_of(own_child, subgroup->rank), vector);
+    transfer_items(subgroup, STEP_RECEIVE, parent, items_of(own_child, subgroup->rank), vector, 0);
     for (int turn = 1; turn <= round->child_count; turn++) {
-        int child = (round->own_child + turn) % round->child_count;
+        int child = (subgroup->rank - round->first + turn) % round->child_count;
         transfer_items(subgroup, STEP_SEND, shares_of_child(round, child, vector),
-                       items_of(parent, subgroup->rank), vector);
+                       items_of(parent, subgroup->rank), vector, 0);
     }
     schedule_wait(subgroup->schedule);
 }
