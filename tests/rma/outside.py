@@ -11,9 +11,17 @@ TWO_HOSTS = ("--mca", "plm_rsh_agent", Path(__file__).resolve().parent.parent / 
 
 class Windows(unittest.TestCase):
     def test_local_and_remote_origins_mix(self):
-        for program in "contention", "model", "lock_order":
+        for program in "contention", "model", "lock_order", "uneven":
             job = mpirun("-n", 4, *TWO_HOSTS, PROGRAMS / program)
             self.assertEqual(job.returncode, 0, job.stderr)
+
+    def test_a_refused_copy_is_named_once(self):
+        for when in "before", "after":
+            job = mpirun("-n", 3, PROGRAMS / "refused", when)
+            if job.returncode == 77:
+                self.skipTest(job.stdout)
+            self.assertEqual(job.returncode, 0, job.stderr)
+            self.assertEqual(job.stderr.count("process_vm_readv"), 1, job.stderr)
 
     def test_deadlocks_are_explained(self):
         for how, phrases in (("locks", ["MPI_Win_lock", "the lock of rank 1"]),

@@ -11,6 +11,13 @@ int main(int argc, char **argv) {
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, world_rank, 0, w.win);
         MPI_Barrier(MPI_COMM_WORLD);
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, other, 0, w.win);
+    } else if (strcmp(argv[1], "card") == 0) {
+        /* The first epoch brings the keys, with which a card takes the second lock. */
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, other, 0, w.win);
+        MPI_Win_unlock(other, w.win);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, other, 0, w.win);
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Win_lock(MPI_LOCK_SHARED, world_rank, 0, w.win);
     } else if (strcmp(argv[1], "reader") == 0) {
         if (world_rank == 0) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w.win);
         MPI_Barrier(MPI_COMM_WORLD);

@@ -3,7 +3,10 @@
 
 #include "check.h"
 
+#include <stdbool.h>
 #include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 enum flavor { ALLOCATED, SHARED, CREATED, DYNAMIC, FLAVORS };
 
@@ -60,4 +63,10 @@ static inline MPI_Group group_of_rank(int rank) {
     MPI_Group_incl(world, 1, &rank, &group);
     MPI_Group_free(&world);
     return group;
+}
+
+static inline bool kernel_copies(void) {
+    long from = 1, to = 0;
+    return process_vm_readv(getpid(), &(struct iovec){&to, sizeof to}, 1,
+                            &(struct iovec){&from, sizeof from}, 1, 0) == sizeof to;
 }

@@ -199,6 +199,8 @@ static void test_the_card_fails_one_link(void) {
     EXPECT_EQUAL(accesses_failed, 2);
     exchange(0, 2);
     EXPECT_EQUAL(ranks[0].failures + ranks[2].failures, 1);
+    /* libfabric does not tell the target, which would wait for a goodbye. */
+    ranks[1].links[0].has_failed = strcmp(transport->name, "ofi") == 0;
     close_all();
 }
 
@@ -225,6 +227,7 @@ int main(int argc, char **argv) {
     setenv("SLUICE_btl_verbs_receive_buffers", "8", 1);
     setenv("SLUICE_btl_verbs_timeout", "14", 1);
     setenv("SLUICE_btl_ofi_register", "1", 1);
+    setenv("SLUICE_btl_ofi_one_sided", "always", 1);
     EXPECT(parameters_load() == 0);
     boot.size = boot.local_size = RANKS;
     boot.host_count = 1;
@@ -234,10 +237,8 @@ int main(int argc, char **argv) {
     for (int r = 0; r < RANKS; r++) EXPECT(engine_open(r) == 0);
     test_disconnect_during_a_transfer();
     test_a_lost_peer_is_not_awaited();
-    if (transport->region_access) {
-        test_the_card_fails_one_link();
-        test_full_links_stop_together();
-    }
+    test_the_card_fails_one_link();
+    if (strcmp(transport->name, "verbs") == 0) test_full_links_stop_together();
     engines_close();
     candidates_free();
     puts("passed");

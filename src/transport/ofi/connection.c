@@ -170,6 +170,7 @@ static struct ofi_connection *connection_make(struct sluice_link *link) {
     connection->timer.fire = on_timer;
     list_init(&connection->early);
     list_init(&connection->transfers);
+    list_init(&connection->accesses);
     return link->state = self->connections[self->slot_count++] = connection;
 }
 
@@ -210,6 +211,7 @@ void ofi_connect(struct sluice_link *link, const void *published, size_t size) {
 void ofi_disconnect(struct sluice_link *link) {
     struct ofi_connection *connection = link->state;
     ofi_transfers_cancel(connection);
+    ofi_accesses_fail(connection);
     link->state = connection->link = NULL;
     timer_stop(&connection->timer);
     if (!is_unreachable(connection)) send_goodbye(connection);

@@ -82,8 +82,10 @@ static int open_objects(struct ofi_endpoint *self) {
 }
 
 static int start(struct ofi_endpoint *self) {
-    if (self->base->channel == 0)
+    if (self->base->channel == 0) {
         TRY(ofi_provider_choose(self->core, transport_is_named(ofi_transport.name), &ofi.info));
+        ofi_regions_ask();
+    }
     snprintf(self->address.provider, PROVIDER_NAME_SIZE, "%s", ofi.info->fabric_attr->prov_name);
     if (ofi_is_on_loopback(ofi.info)) self->address.loopback_id = address_loopback_id();
     TRY(open_objects(self));
@@ -100,6 +102,7 @@ static void close_endpoint(struct sluice_endpoint *endpoint) {
     if (self->ep) ofi_operations_close(self);
     ofi_connections_free(self);
     ofi_transfers_free(self);
+    ofi_accesses_free(self);
     if (self->queue) fi_close(&self->queue->fid);
     if (self->addresses) fi_close(&self->addresses->fid);
     if (self->domain) fi_close(&self->domain->fid);
@@ -128,7 +131,8 @@ static enum sluice_open_result open_endpoint(struct sluice_endpoint *endpoint) {
                                   .wake_timer.fire = wake,
                                   .free_packets = LIST_INITIALIZER(self->free_packets),
                                   .stalled = LIST_INITIALIZER(self->stalled),
-                                  .abandoned = LIST_INITIALIZER(self->abandoned)};
+                                  .abandoned = LIST_INITIALIZER(self->abandoned),
+                                  .abandoned_accesses = LIST_INITIALIZER(self->abandoned_accesses)};
     endpoint->state = self;
     int error = ofi_library_run(start, self);
     if (error) {
@@ -137,6 +141,7 @@ static enum sluice_open_result open_endpoint(struct sluice_endpoint *endpoint) {
         return SLUICE_OPEN_UNUSABLE;
     }
     endpoint->proves_routes = true;
+    endpoint->operations = ofi_region_operations(self);
     endpoint->frame_limit = PAYLOAD_LIMIT;
     endpoint->eager_limit = parameters.btl_ofi_eager_limit;
     memcpy(endpoint->address, &self->address, endpoint->address_size);
@@ -197,4 +202,7 @@ const struct sluice_transport ofi_transport = {
     .bulk_receive = ofi_bulk_receive,
     .bulk_send = ofi_bulk_send,
     .bulk_release = ofi_bulk_release,
+    .region_open = ofi_region_open,
+    .region_close = ofi_region_close,
+    .region_access = ofi_region_access,
 };

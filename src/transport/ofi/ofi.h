@@ -6,6 +6,7 @@
  *   operation.c   buffers, posting, and completions
  *   connection.c  frames, in order, on untagged messages
  *   transfer.c    large messages, on the provider's tagged path
+ *   region.c      puts, gets and atomics on windows
  *
  * One reliable, connectionless endpoint serves all of a channel's peers. Each has a domain of its
  * own, so under FI_THREAD_DOMAIN channels run in parallel and the provider needs no lock. */
@@ -88,6 +89,7 @@ struct ofi_endpoint {
     uint64_t next_tag;
     size_t tagged_receives;
     struct list abandoned; /* transfers that the core has given up, and the provider has not */
+    struct list abandoned_accesses; /* region.c: the same */
 };
 
 /* Anything that is posted to the provider. */
@@ -135,6 +137,7 @@ struct ofi_connection {
     int unfinished, stalled;         /* operations */
     struct list early;               /* packets that completed before an earlier one */
     struct list transfers;           /* those that the provider is working on */
+    struct list accesses;            /* to windows, that the core has yet to hear the end of */
     bool is_known; /* the peer has used this end's name, so it will answer a goodbye */
     bool said_goodbye, heard_goodbye;
     bool is_overdue;    /* the endpoint may close without waiting for it any longer */
@@ -156,6 +159,9 @@ int ofi_provider_choose(const struct sluice_core *core, bool software_too, struc
 bool ofi_is_on_loopback(const struct fi_info *info);
 
 /* operation.c */
+/* NULL, with errno set, if it fails. Close the region with fi_close(). */
+struct fid_mr *ofi_memory_register(struct ofi_endpoint *self, void *address, size_t size,
+                                   uint64_t access, uint64_t key);
 int ofi_operations_open(struct ofi_endpoint *self);
 /* Closes the provider's endpoint too. */
 void ofi_operations_close(struct ofi_endpoint *self);
@@ -193,3 +199,14 @@ void ofi_bulk_release(struct sluice_endpoint *endpoint, struct sluice_bulk *bulk
 void ofi_transfers_cancel(struct ofi_connection *connection);
 /* Call once the provider's endpoint is closed. */
 void ofi_transfers_free(struct ofi_endpoint *self);
+
+/* region.c. The first replaces `ofi.info` if its device has one-sided operations worth using. */
+void ofi_regions_ask(void);
+uint32_t ofi_region_operations(struct ofi_endpoint *self);
+void *ofi_region_open(struct sluice_endpoint *endpoint, void *address, size_t size,
+                      struct sluice_memory memory, struct sluice_ticket *ticket);
+void ofi_region_close(struct sluice_endpoint *endpoint, void *region);
+bool ofi_region_access(struct sluice_link *link, struct sluice_access *request);
+void ofi_accesses_fail(struct ofi_connection *connection);
+/* Call once the provider's endpoint is closed. */
+void ofi_accesses_free(struct ofi_endpoint *self);

@@ -22,13 +22,10 @@ struct ofi_slab {
     struct ofi_packet packets[SLAB_PACKETS];
 };
 
-static void *memory_pin(void *endpoint, void *address, size_t size, struct sluice_memory memory) {
-    (void)memory; /* it is the host's, since the endpoint lists no other kind */
-    struct ofi_endpoint *self = endpoint;
+struct fid_mr *ofi_memory_register(struct ofi_endpoint *self, void *address, size_t size,
+                                   uint64_t access, uint64_t key) {
     struct fid_mr *region = NULL;
-    /* A provider without FI_MR_PROV_KEY wants a key that is not in use; others ignore it. */
-    int result = fi_mr_reg(self->domain, address, size, FI_SEND | FI_RECV, 0,
-                           self->next_key++ & UINT32_MAX, 0, &region, NULL);
+    int result = fi_mr_reg(self->domain, address, size, access, 0, key, 0, &region, NULL);
     if (result == 0 && ofi.info->domain_attr->mr_mode & FI_MR_ENDPOINT) {
         result = fi_mr_bind(region, &self->ep->fid, 0);
         if (result == 0) result = fi_mr_enable(region);
@@ -36,6 +33,14 @@ static void *memory_pin(void *endpoint, void *address, size_t size, struct sluic
     }
     errno = -result;
     return result == 0 ? region : NULL;
+}
+
+/* A provider without FI_MR_PROV_KEY wants a key that is not in use; others ignore it. */
+static void *memory_pin(void *endpoint, void *address, size_t size, struct sluice_memory memory) {
+    (void)memory; /* it is the host's, since the endpoint lists no other kind */
+    struct ofi_endpoint *self = endpoint;
+    uint64_t access = FI_SEND | FI_RECV | (ofi.info->caps & FI_RMA ? FI_READ | FI_WRITE : 0);
+    return ofi_memory_register(self, address, size, access, self->next_key++ & UINT32_MAX);
 }
 
 static void memory_unpin(void *endpoint, void *region) {

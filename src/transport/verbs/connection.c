@@ -83,7 +83,7 @@ void verbs_connect(struct sluice_link *link, const void *address, size_t size) {
     enter_in_table(connection);
 
     struct ibv_qp_attr next = {.qp_state = IBV_QPS_INIT,
-                               .qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+                               .qp_access_flags = verbs_remote_access(),
                                .port_num = verbs.device.port_number};
     int fields = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
     connection->qp = make_queue_pair(connection);
@@ -223,6 +223,19 @@ void verbs_post_rdma(struct verbs_connection *connection, enum ibv_wr_opcode opc
         .sg_list = own, .num_sge = 1, .opcode = opcode, .wr.rdma = {address, key}};
     if (opcode == IBV_WR_RDMA_WRITE && own->length <= connection->inline_limit)
         request.send_flags = IBV_SEND_INLINE;
+    work.is_signalled = true;
+    post(connection, &request, work);
+}
+
+void verbs_post_atomic(struct verbs_connection *connection, const struct sluice_access *atomic,
+                       struct ibv_sge *old, uint64_t address, uint32_t key,
+                       struct verbs_work work) {
+    bool adds = atomic->operation == SLUICE_FETCH_ADD;
+    struct ibv_send_wr request = {
+        .sg_list = old,
+        .num_sge = 1,
+        .opcode = adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP,
+        .wr.atomic = {address, adds ? atomic->operand : atomic->expected, atomic->operand, key}};
     work.is_signalled = true;
     post(connection, &request, work);
 }

@@ -1,4 +1,4 @@
-/* Windows' memory, which peers read and write by RDMA with no help from this process.
+/* Windows' memory, which peers read, write and update by RDMA with no help from this process.
  *
  * An access moves in pieces, a few at a time. The origin's side of a long piece is the program's
  * own buffer. A short piece, or one that cannot be registered, passes through a send buffer. */
@@ -31,6 +31,16 @@ static int64_t windows_limit(const struct sluice_core *core) {
     return min64(resources_memory() / 4 / core->local_size, verbs.locked_limit / 8);
 }
 
+uint32_t verbs_region_operations(void) {
+    bool has_atomics = verbs.device.limits.atomic_cap != IBV_ATOMIC_NONE;
+    return has_atomics ? 1U << SLUICE_FETCH_ADD | 1U << SLUICE_COMPARE_SWAP : 0;
+}
+
+unsigned verbs_remote_access(void) {
+    return IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
+           (verbs_region_operations() ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+}
+
 void *verbs_region_open(struct sluice_endpoint *endpoint, void *address, size_t size,
                         struct sluice_memory memory, struct sluice_ticket *ticket) {
     (void)memory; /* it is the host's, since the endpoint lists no other kind */
@@ -40,8 +50,7 @@ void *verbs_region_open(struct sluice_endpoint *endpoint, void *address, size_t 
     int64_t others = atomic_fetch_add(&verbs.windows_size, (int64_t)size);
     if (others + (int64_t)size <= windows_limit(self->core))
         region = verbs.ibv.reg_mr(self->domain, address, size,
-                                  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
-                                      IBV_ACCESS_REMOTE_WRITE);
+                                  IBV_ACCESS_LOCAL_WRITE | verbs_remote_access());
     if (!region) {
         verbs.windows_size -= (int64_t)size;
         return NULL;
@@ -83,6 +92,18 @@ static bool piece_prepare(struct verbs_access *access, struct ibv_sge *bytes) {
     return true;
 }
 
+static void post_piece(struct verbs_access *access, struct ibv_sge *bytes) {
+    const struct sluice_access *request = access->request;
+    uint64_t address = request->region->word[0] + request->offset + access->started_bytes;
+    uint32_t key = (uint32_t)request->region->word[1];
+    struct verbs_work work = {.access = access};
+    if (request->operation >= SLUICE_FETCH_ADD)
+        verbs_post_atomic(access->connection, request, bytes, address, key, work);
+    else
+        verbs_post_rdma(access->connection, access->is_put ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
+                        bytes, address, key, work);
+}
+
 /* If it must wait for room, the completion that makes room also causes another poll. */
 static bool start_pieces(struct verbs_access *access) {
     const struct sluice_access *request = access->request;
@@ -92,9 +113,7 @@ static bool start_pieces(struct verbs_access *access) {
            access->started - access->finished < CHUNKS_IN_FLIGHT &&
            verbs_takes_requests(access->connection) && piece_prepare(access, &bytes)) {
         if (verbs.is_checked && !access->is_put) memset((void *)bytes.addr, 0, bytes.length);
-        verbs_post_rdma(access->connection, access->is_put ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
-                        &bytes, request->region->word[0] + request->offset + access->started_bytes,
-                        (uint32_t)request->region->word[1], (struct verbs_work){.access = access});
+        post_piece(access, &bytes);
         access->started++;
         access->started_bytes += bytes.length;
     }

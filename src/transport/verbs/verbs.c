@@ -143,6 +143,7 @@ static enum sluice_open_result open_endpoint(struct sluice_endpoint *endpoint) {
         close_endpoint(endpoint);
         return SLUICE_OPEN_UNUSABLE;
     }
+    endpoint->operations = verbs_region_operations();
     endpoint->frame_limit = verbs.buffer_size - sizeof(struct sluice_frame);
     endpoint->eager_limit = (uint32_t)parameters.btl_verbs_eager_limit;
     endpoint->address_size = sizeof self->address;

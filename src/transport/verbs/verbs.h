@@ -7,7 +7,7 @@
  *   connection.c  frames on a reliable connection
  *   closing.c     the end of a connection
  *   transfer.c    large messages, by RDMA read
- *   region.c      puts and gets, by RDMA write and read
+ *   region.c      puts, gets and atomics on windows
  *
  * Each endpoint opens the card for itself. So its doorbells, the driver's locks and the card's
  * events are its own, and endpoints on different threads have nothing to contend for. */
@@ -175,6 +175,8 @@ void verbs_commit(struct sluice_link *link);
 void verbs_post_rdma(struct verbs_connection *connection, enum ibv_wr_opcode opcode,
                      struct ibv_sge *own, uint64_t address, uint32_t key, struct verbs_work work);
 void verbs_post_farewell(struct verbs_connection *connection);
+void verbs_post_atomic(struct verbs_connection *connection, const struct sluice_access *atomic,
+                       struct ibv_sge *old, uint64_t address, uint32_t key, struct verbs_work work);
 void verbs_sent(struct verbs_endpoint *self, const struct ibv_wc *completion);
 void verbs_received(struct verbs_endpoint *self, const struct ibv_wc *completion);
 
@@ -202,6 +204,9 @@ void verbs_transfer_read_done(struct verbs_transfer *transfer);
 bool verbs_transfers_advance(struct verbs_endpoint *self);
 
 /* region.c */
+uint32_t verbs_region_operations(void);
+/* What peers may do to a window, and so through a queue pair. */
+unsigned verbs_remote_access(void);
 void *verbs_region_open(struct sluice_endpoint *endpoint, void *address, size_t size,
                         struct sluice_memory memory, struct sluice_ticket *ticket);
 void verbs_region_close(struct sluice_endpoint *endpoint, void *region);
