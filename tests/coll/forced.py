@@ -26,6 +26,7 @@ SETTINGS = {
                   coll_segment_size="20k"),
     "wide": dict(FOR_LARGE_DATA, coll_radix=8, coll_leaders=1),
     "flat": dict(coll_radix=16, coll_hierarchy="off"),
+    "relayed": dict(coll_hierarchy="on", coll_gather_algorithm="direct"),
     "automatic": {},
 }
 
@@ -62,6 +63,12 @@ class Forced(unittest.TestCase):
         self.passes(UNEVEN, "large", "model", 1)
         self.passes(DEALT, "small", "model", 1)
         self.passes(EVEN, "small", "model", 1)
+
+    def test_relays(self):
+        self.passes(DEALT, "large", "relays")
+        self.passes(((9, 8, 9, 9, 8), "slot"), "automatic", "relays")
+        self.passes(((2, 1, 1), "slot"), "relayed", "errors")
+        self.passes(UNEVEN, "relayed", "tolerated")
 
     def test_all_algorithms_give_the_same_bits(self):
         where = ((2, 3, 2, 2, 2), "slot")

@@ -6,12 +6,6 @@
  * of this many. */
 enum { LARGE_VECTOR_AMONG_MANY = 1536, LARGE_SHARE_AMONG_MANY = 4096 };
 
-static struct pieces places_for_children(const struct subgroup *subgroup,
-                                         const struct tree_round *round, struct buffer model) {
-    return pieces_scratch(subgroup->schedule, pieces_like(model, round->child_count), 0,
-                          round->child_count);
-}
-
 static void reduce_by_tree(const struct subgroup *subgroup, struct buffer in, struct buffer out,
                            int root) {
     struct schedule *schedule = subgroup->schedule;
@@ -28,11 +22,11 @@ static void reduce_by_tree(const struct subgroup *subgroup, struct buffer in, st
         if (!has_sum) out = scratch_like(subgroup, in);
         has_sum = true;
         int64_t mark = schedule->leases;
-        struct pieces places = places_for_children(subgroup, &round, in);
+        struct operands places = operands_like(subgroup, in, round.child_count);
         for (int child = 0; child < round.child_count; child++)
             if (child != round.own_child)
                 subgroup_receive(subgroup, tree_child(&round, child, root).rank,
-                                 piece_at(&places, child));
+                                 operand_at(&places, child));
         combine_in_order(schedule, &places, round.own_child, partial, out);
         schedule_reclaim(schedule, mark);
         partial = out;
@@ -74,7 +68,7 @@ void subgroup_reduce(const struct subgroup *subgroup, struct buffer in, struct b
 static void exchange_whole(const struct subgroup *subgroup, const struct tree_round *round,
                            struct buffer partial, struct buffer out) {
     int64_t mark = subgroup->schedule->leases;
-    struct pieces places = places_for_children(subgroup, round, out);
+    struct operands places = operands_like(subgroup, out, round->child_count);
     struct subtree own = tree_child(round, round->own_child, NO_MEMBER);
     int index = subgroup->rank - own.first, count = round->child_count;
     for (int turn = 1; turn < count; turn++) {
@@ -86,7 +80,7 @@ static void exchange_whole(const struct subgroup *subgroup, const struct tree_ro
         if (child == round->own_child) continue;
         struct subtree from = tree_child(round, child, NO_MEMBER);
         subgroup_receive(subgroup, from.first + index % (from.end - from.first),
-                         piece_at(&places, child));
+                         operand_at(&places, child));
     }
     combine_in_order(subgroup->schedule, &places, round->own_child, partial, out);
     schedule_reclaim(subgroup->schedule, mark);

@@ -20,11 +20,10 @@ static void reduce_scatter_directly(const struct subgroup *subgroup, const struc
     for (int part = 0; part < parts; part++) {
         int64_t mark = schedule->leases;
         struct buffer own = part_of(piece_at(in, subgroup->rank), part, parts);
-        struct pieces places =
-            pieces_scratch(schedule, pieces_like(own, subgroup->size), 0, subgroup->size);
+        struct operands places = operands_like(subgroup, own, subgroup->size);
         for (int turn = 1; turn < subgroup->size; turn++) {
             int from = subgroup_shift(subgroup, -turn), to = subgroup_shift(subgroup, turn);
-            subgroup_receive(subgroup, from, piece_at(&places, from));
+            subgroup_receive(subgroup, from, operand_at(&places, from));
             subgroup_send(subgroup, to, part_of(piece_at(in, to), part, parts));
             subgroup_throttle(subgroup, turn);
         }

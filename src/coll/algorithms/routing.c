@@ -283,8 +283,13 @@ static void transfer_packets(const struct routing *routing, enum step_kind kind,
 
 static void swap_packets(struct schedule *schedule, void *context) {
     struct routing *routing = context;
-    if (!lease_packets(schedule, &routing->sources[routing->hop])) return;
-    transfer_packets(routing, STEP_RECEIVE, &routing->sources[routing->hop]);
+    /* A rank whose count has made it choose another algorithm sends data in place of a size. */
+    int64_t most = routing->all.size * (routing->largest + (int64_t)sizeof(struct block_record));
+    struct hop_side *sources = &routing->sources[routing->hop];
+    for (int i = 0; i < sources->count; i++)
+        if (sources->sizes[i] < 0 || sources->sizes[i] > most) sources->sizes[i] = 0;
+    if (!lease_packets(schedule, sources)) return;
+    transfer_packets(routing, STEP_RECEIVE, sources);
     transfer_packets(routing, STEP_SEND, &routing->targets[routing->hop]);
     schedule_then(schedule, end_hop, routing);
 }

@@ -3,6 +3,7 @@
 
 /* After the round at distance d, `sum` covers the 2d members up to this one. */
 static void scan_by_doubling(const struct subgroup *subgroup, struct buffer sum, int first) {
+    int64_t mark = subgroup->schedule->leases;
     struct buffer theirs = scratch_like(subgroup, sum);
     for (int distance = 1; distance < subgroup->size - first; distance *= 2) {
         if (distance < subgroup->size - subgroup->rank)
@@ -13,6 +14,7 @@ static void scan_by_doubling(const struct subgroup *subgroup, struct buffer sum,
         }
     }
     schedule_wait(subgroup->schedule);
+    schedule_reclaim(subgroup->schedule, mark);
 }
 
 /* Pieces follow each other down the line of members, so each byte is sent once. With several
@@ -36,10 +38,12 @@ static void scan_by_pipeline(const struct subgroup *subgroup, struct buffer sum,
 static void scan_from(const struct subgroup *subgroup, struct buffer sum, int first) {
     bool is_large =
         sum.count >= subgroup->size && buffer_size(&sum) / subgroup->size >= 4 * LARGE_PIECE;
-    if (is_chosen(parameters.coll_scan_algorithm, "pipeline", is_large))
+    if (is_chosen(parameters.coll_scan_algorithm, "pipeline", is_large)) {
         scan_by_pipeline(subgroup, sum, first);
-    else
-        scan_by_doubling(subgroup, sum, first);
+        return;
+    }
+    struct pieces slices = slices_of(sum, slice_size(subgroup));
+    for (int i = 0; i < slices.count; i++) scan_by_doubling(subgroup, piece_at(&slices, i), first);
 }
 
 void subgroup_scan(const struct subgroup *subgroup, struct buffer in, struct buffer out) {

@@ -1,27 +1,26 @@
 #include "coll/algorithms/shares.h"
 
-struct operands {
+struct combination {
     struct schedule *schedule;
-    const struct pieces *places;
+    const struct operands *operands;
     int own_index;
     struct buffer own, out;
 };
 
 /* Returns where the result is: in the place of the last operand, or in `out` for all of them. */
-static struct buffer combine(const struct operands *operands, int first, int end) {
-    struct buffer result = piece_at(operands->places, end - 1);
-    if (end - first == 1) return first == operands->own_index ? operands->own : result;
+static struct buffer combine(const struct combination *all, int first, int end) {
+    struct buffer result = operand_at(all->operands, end - 1);
+    if (end - first == 1) return first == all->own_index ? all->own : result;
     int middle = first + tree_left_size(end - first);
-    struct buffer left = combine(operands, first, middle);
-    struct buffer right = combine(operands, middle, end);
-    if (end - first == operands->places->count) result = operands->out;
-    schedule_reduce(operands->schedule, left, right, result);
+    struct buffer left = combine(all, first, middle), right = combine(all, middle, end);
+    if (end - first == all->operands->count) result = all->out;
+    schedule_reduce(all->schedule, left, right, result);
     return result;
 }
 
-void combine_in_order(struct schedule *schedule, const struct pieces *operands, int own_index,
+void combine_in_order(struct schedule *schedule, const struct operands *operands, int own_index,
                       struct buffer own, struct buffer out) {
-    struct operands all = {schedule, operands, own_index, own, out};
+    struct combination all = {schedule, operands, own_index, own, out};
     schedule_copy(schedule, out, combine(&all, 0, operands->count));
 }
 
@@ -80,16 +79,9 @@ static struct shares shares_of_child(const struct tree_round *round, int child,
     return shares_even(vector, subtree.first, subtree.end);
 }
 
-/* A place for each child's operand, which has these items of the vector. */
-static struct pieces operand_places(const struct subgroup *subgroup, const struct tree_round *round,
-                                    struct buffer vector, struct items items) {
-    struct pieces model = pieces_like(items_in(vector, items), round->child_count);
-    return pieces_scratch(subgroup->schedule, model, 0, model.count);
-}
-
-/* One such place, addressed as if it were the whole vector. */
-static struct buffer place_as_vector(const struct pieces *places, int child, struct items items) {
-    return buffer_slice(piece_at(places, child), -items.first, items.end);
+/* A child's operand, which has these items, addressed as if it were the whole vector. */
+static struct buffer place_as_vector(const struct operands *places, int child, struct items items) {
+    return buffer_slice(operand_at(places, child), -items.first, items.end);
 }
 
 void shares_divide(const struct subgroup *subgroup, const struct tree_round *round,
@@ -98,7 +90,7 @@ void shares_divide(const struct subgroup *subgroup, const struct tree_round *rou
     int64_t mark = schedule->leases;
     struct items had = items_of(shares_of_child(round, round->own_child, partial), subgroup->rank);
     struct items gets = items_of(parent, subgroup->rank), kept = items_in_both(had, gets);
-    struct pieces places = operand_places(subgroup, round, partial, gets);
+    struct operands places = operands_like(subgroup, items_in(partial, gets), round->child_count);
     for (int child = 0; child < round->child_count; child++)
         transfer_items(subgroup, STEP_RECEIVE, shares_of_child(round, child, partial), gets,
                        place_as_vector(&places, child, gets), 0);
@@ -117,7 +109,7 @@ void shares_exchange(const struct subgroup *subgroup, const struct tree_round *r
     struct tree tree = round->tree;
     int64_t mark = subgroup->schedule->leases;
     struct items own = items_of(shares_even(vector, held->first, held->end), subgroup->rank);
-    struct pieces places = operand_places(subgroup, round, vector, own);
+    struct operands places = operands_like(subgroup, items_in(vector, own), round->child_count);
     for (int turn = 1; turn < round->child_count; turn++) {
         int child = round->own_child ^ turn;
         int leaf = tree_leaf(tree, held->first) + (child - round->own_child) * round->child_width;

@@ -39,9 +39,25 @@ static inline int shares_radix(const struct subgroup *subgroup) {
     return 2 * subgroup_radix(subgroup);
 }
 
-/* Combines one operand for each of the members or subtrees of a round, in the tree's order. They
- * are in `operands`, which are overwritten, except that number `own_index` is in `own`. */
-void combine_in_order(struct schedule *schedule, const struct pieces *operands, int own_index,
+/* Scratch memory for one operand from each of the members or subtrees of a round. */
+struct operands {
+    struct buffer first;
+    int count;
+};
+
+static inline struct operands operands_like(const struct subgroup *subgroup, struct buffer model,
+                                            int count) {
+    struct buffer all = schedule_scratch(subgroup->schedule, model.count * count, model.type);
+    return (struct operands){buffer_like(all, model), count};
+}
+
+static inline struct buffer operand_at(const struct operands *operands, int index) {
+    return buffer_slice(operands->first, index * operands->first.count, operands->first.count);
+}
+
+/* Combines the operands in the tree's order, and overwrites them. Number `own_index` is not among
+ * them but in `own`, which changes only if it is `out`. */
+void combine_in_order(struct schedule *schedule, const struct operands *operands, int own_index,
                       struct buffer own, struct buffer out);
 
 /* One round of dividing. This member's share of its child's result is in `partial`, at its place in

@@ -58,6 +58,7 @@ static inline struct pieces pieces_like(struct buffer each, int count) {
 
 /* The first item of a piece, when `items` are divided as evenly as possible into `count` pieces. */
 static inline int64_t even_piece_start(int64_t items, int count, int index) {
+    if (count == 1) return items * index; /* A small vector is one piece, and divisions are slow. */
     return items / count * index + min64(index, items % count);
 }
 
