@@ -71,7 +71,7 @@ int coll_alltoall(struct team *team, struct buffer in, struct buffer out) {
 }
 
 void coll_team_close(struct team *team) {
-    hosts_close(team);
+    shm_team_close(team);
 }
 
 void coll_finalize(void) {

@@ -36,16 +36,15 @@ static struct header *header;
 /* The holder makes one system call at most and waits for nothing, so this needs no polling. Acquire
  * and release pass the header's contents from one holder to the next. A holder that dies can leave
  * only the list of holes half changed, so emptying that list would make the header whole again. */
-static void header_lock(void) {
-    for (int nobody = 0;
-         !atomic_compare_exchange_weak_explicit(&header->owner, &nobody, boot.local_rank + 1,
-                                                memory_order_acquire, memory_order_relaxed);
+void segment_lock(_Atomic int *owner) {
+    for (int nobody = 0; !atomic_compare_exchange_weak_explicit(
+             owner, &nobody, boot.local_rank + 1, memory_order_acquire, memory_order_relaxed);
          nobody = 0)
         sched_yield();
 }
 
-static void header_unlock(void) {
-    atomic_store_explicit(&header->owner, 0, memory_order_release);
+void segment_unlock(_Atomic int *owner) {
+    atomic_store_explicit(owner, 0, memory_order_release);
 }
 
 static int64_t whole_pages(size_t size) {
@@ -113,9 +112,9 @@ static int take_range(size_t size, int64_t *offset) {
 }
 
 int segment_reserve(size_t size, int64_t *offset) {
-    header_lock();
+    segment_lock(&header->owner);
     int error = take_range(size, offset);
-    header_unlock();
+    segment_unlock(&header->owner);
     return error;
 }
 
@@ -137,17 +136,17 @@ void segment_release(int64_t offset, size_t size) {
     if (TEMP_FAILURE_RETRY(fallocate(boot.segment_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                                      offset, whole_pages(size))))
         return;
-    header_lock();
+    segment_lock(&header->owner);
     hole_add((struct hole){offset, offset + whole_pages(size)});
-    header_unlock();
+    segment_unlock(&header->owner);
 }
 
 int segment_map_area(enum segment_area area, size_t size, void **address) {
     int64_t *placed = &header->area_offsets[area];
-    header_lock();
+    segment_lock(&header->owner);
     int error = *placed ? MPI_SUCCESS : take_range(size, placed);
     int64_t offset = *placed;
-    header_unlock();
+    segment_unlock(&header->owner);
     return error ? error : segment_map(offset, size, address);
 }
 

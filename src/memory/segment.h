@@ -17,6 +17,10 @@ enum segment_area {
 /* Maps an area, which starts zeroed. All local ranks give the same size. */
 int segment_map_area(enum segment_area area, size_t size, void **address);
 
+/* A lock in shared memory that names its holder, who must wait for nothing. It starts zeroed. */
+void segment_lock(_Atomic int *owner);
+void segment_unlock(_Atomic int *owner);
+
 /* Takes a fresh, zeroed range. Its pages use memory once they are touched. */
 int segment_reserve(size_t size, int64_t *offset);
 int segment_map(int64_t offset, size_t size, void **address);

@@ -4,6 +4,13 @@
 
 #include "object/group.h"
 
+/* Collectives that all members run in the same order, and their shared memory; see coll/shm/step.c.
+ */
+struct shm_track {
+    int64_t collectives, delay; /* they decide when it takes the memory */
+    struct shm_group *group;
+};
+
 struct team {
     struct group *group;  /* the side that this process is on */
     struct group *remote; /* whom ranks address: `group`, unless the team has two sides */
@@ -16,9 +23,9 @@ struct team {
     const char *name;          /* for messages to the user; outlives the team */
     struct object *owner;      /* the communicator or window, kept alive by requests; may be NULL */
     struct matcher *matcher;   /* p2p's, made on first use */
-    int64_t blocking_calls, shm_delay; /* coll's: they decide when it takes shared memory */
-    struct shm_group *shm;             /* coll's: memory that all members share, or NULL */
-    struct coll_state *coll;           /* coll's, made on first use */
+    struct shm_track tracks[2];      /* coll's: for the blocking and the nonblocking form */
+    struct shm_group *shm;           /* coll's: the blocking form's, once all members share it */
+    const struct host_map *host_map; /* coll's: its group's, if the members span hosts */
 };
 
 static inline struct engine *team_engine(const struct team *team) {

@@ -37,6 +37,8 @@ struct channel {
 
     struct list awaiting_cts; /* sends whose receiver has only the envelope */
     int library_rendezvous;   /* those of them that belong to collectives */
+    int shm_waits;            /* collective requests that wait for a store to shared memory */
+    uint64_t shm_waits_ended; /* to the stall detector, each is movement, as a frame is */
     struct map withdrawn;     /* by token, cancelled sends that their receiver may still know of */
     _Atomic bool *cancel_races; /* see cancel_race.h; mapped on first use */
     int64_t sends_pending;      /* queued, awaiting CTS or moving */

@@ -27,7 +27,8 @@ static uint64_t count_frames(const struct channel *channel, struct frame_totals 
 
 uint64_t p2p_count_frames(struct frame_totals *totals) {
     uint64_t all = 0;
-    for_each_channel (index, channels_open()) all += count_frames(&channels[index], totals);
+    for_each_channel (index, channels_open())
+        all += count_frames(&channels[index], totals) + channels[index].shm_waits_ended;
     return all;
 }
 
@@ -42,7 +43,7 @@ bool p2p_has_work(void) {
 }
 
 static int count_library_steps(const struct channel *channel) {
-    int steps = channel->library_rendezvous;
+    int steps = channel->library_rendezvous + channel->shm_waits;
     for (size_t i = 0; i < channel->matchers.capacity; i++) {
         struct matcher *matcher = channel->matchers.slots[i].value;
         if (matcher && !context_is_programs(matcher->context))

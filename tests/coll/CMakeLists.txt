@@ -17,6 +17,9 @@ sluice_test_program(scenes)
 sluice_script_test(outside)
 sluice_test_program(relays)
 sluice_script_test(forced)
+sluice_unit_test(levels)
+sluice_test_program(unaided)
+sluice_script_test(shared)
 sluice_mpi_test(tolerated 2 11)
 
 # These use the core directly, in a job of several ranks.

@@ -33,7 +33,6 @@ static struct cost cost_at(int rank, const struct collective *call) {
         ways[step->kind == STEP_SEND].bytes += buffer_size(&step->data);
     }
     schedule_release(&schedule);
-    hosts_close(&team);
     if (group->host_map) group->free_host_map(group->host_map);
     group->host_map = NULL;
     return (struct cost){max64(ways[0].messages, ways[1].messages),

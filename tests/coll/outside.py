@@ -20,7 +20,7 @@ class Collectives(unittest.TestCase):
     def test_without_shared_memory(self):
         self.passes(7, "model", 3, coll_sm_pool_limit=0)
 
-    def test_butterfly_of_a_large_host(self):
+    def test_tree_of_a_large_host(self):
         self.passes(11, "bits", coll_sm_radix=2, coll_sm_after=0)
         self.passes(5, "late", coll_sm_radix=2, coll_sm_after=0)
 

@@ -1,5 +1,5 @@
 /* Programs for outside.py, chosen by the first argument. */
-#include "check.h"
+#include "forms.h"
 
 #include <string.h>
 #include <sys/resource.h>
@@ -82,6 +82,65 @@ static void run_ahead(void) {
     if (world_rank == 0) printf("%ld\n", peak_kib() - before);
 }
 
+/* Each collective lets one end go on at once. The other end is held up by a message that is sent
+ * only after them all, and so after far more of them than shared memory has room for. */
+static void rely_on_buffering(enum form form, int words) {
+    enum { CALLS = 24, MOST_WORDS = 300, MOST_RANKS = 8 };
+    static int in[MOST_RANKS * MOST_WORDS], out[MOST_RANKS * MOST_WORDS];
+    int last = world_size - 1;
+    if (world_rank == last) MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; i < CALLS; i++) {
+        for (int rank = 0; rank < world_size; rank++) in[rank * words + words - 1] = i + rank;
+        int *result = &out[words - 1];
+        RUN(form, Bcast, bcast, world_rank ? out : in, words, MPI_INT, 0, MPI_COMM_WORLD);
+        EXPECT(!world_rank || *result == i);
+        RUN(form, Scatter, scatter, in, words, MPI_INT, out, words, MPI_INT, 0, MPI_COMM_WORLD);
+        EXPECT_EQUAL(*result, i + world_rank);
+        RUN(form, Scan, scan, in, out, words, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        EXPECT_EQUAL(*result, i * (world_rank + 1));
+        RUN(form, Gather, gather, in, words, MPI_INT, out, words, MPI_INT, last, MPI_COMM_WORLD);
+        EXPECT(world_rank != last || *result == i);
+        RUN(form, Reduce, reduce, in, out, words, MPI_INT, MPI_SUM, last, MPI_COMM_WORLD);
+        EXPECT(world_rank != last || *result == i * world_size);
+    }
+    if (world_rank == 0) MPI_Send(NULL, 0, MPI_INT, last, 0, MPI_COMM_WORLD);
+}
+
+static void run_far_ahead(void) {
+    for (enum form form = BLOCKING; form <= NONBLOCKING; form++) {
+        for (int words = 1; words <= 300; words += 299) {
+            RUN(form, Barrier, barrier, MPI_COMM_WORLD);
+            rely_on_buffering(form, words);
+        }
+    }
+}
+
+static void start_in_different_orders(void) {
+    int value = 0;
+    for (int i = 0; i < 3; i++) RUN(NONBLOCKING, Barrier, barrier, MPI_COMM_WORLD);
+    if (world_rank == 0) RUN(NONBLOCKING, Barrier, barrier, MPI_COMM_WORLD);
+    RUN(NONBLOCKING, Allreduce, allreduce, MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM,
+        MPI_COMM_WORLD);
+}
+
+/* One rank needs fewer parts than the others. All hear of it, and they stay in step. */
+static void give_uneven_vectors(void) {
+    enum { LONG = 100000, MOST_RANKS = 8 };
+    static int in[LONG], out[MOST_RANKS * LONG];
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    for (enum form form = BLOCKING; form <= NONBLOCKING; form++) {
+        for (int odd = 0; odd < world_size; odd++) {
+            int count = world_rank == odd ? LONG / 10 : LONG;
+            for (int i = 0; i < 2; i++) RUN(form, Barrier, barrier, MPI_COMM_WORLD);
+            EXPECT(
+                RUN(form, Allreduce, allreduce, in, out, count, MPI_INT, MPI_SUM, MPI_COMM_WORLD));
+            EXPECT(RUN(form, Allgather, allgather, in, count, MPI_INT, out, count, MPI_INT,
+                       MPI_COMM_WORLD));
+        }
+    }
+    warm_up(MPI_COMM_WORLD);
+}
+
 static void alias_buffers(void) {
     int values[2] = {world_rank + 1, world_rank + 1};
     MPI_Allgather(&values[world_rank], 1, MPI_INT, values, 1, MPI_INT, MPI_COMM_WORLD);
@@ -95,6 +154,9 @@ int main(int argc, char **argv) {
     EXPECT_EQUAL(argc, 2);
     if (strcmp(argv[1], "pool") == 0) use_the_pool();
     if (strcmp(argv[1], "ahead") == 0) run_ahead();
+    if (strcmp(argv[1], "buffered") == 0) run_far_ahead();
+    if (strcmp(argv[1], "starts") == 0) start_in_different_orders();
+    if (strcmp(argv[1], "uneven") == 0) give_uneven_vectors();
     if (strcmp(argv[1], "alias") == 0) alias_buffers();
     if (strcmp(argv[1], "orders") == 0) call_in_different_orders();
     return test_end();

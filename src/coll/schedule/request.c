@@ -4,6 +4,8 @@
  * can lead another thread into the same schedule. All of it runs under the owner's channel. */
 #include "coll/schedule/request.h"
 
+#include "coll/shm/shm.h"
+
 #include <stdlib.h>
 
 struct schedule_request {
@@ -58,8 +60,11 @@ static void advance(struct task *task) {
         const struct step *step = &schedule->steps[self->next_step];
         if (step_waits(step) && !finish_transfers(self)) return;
         if (step->kind == STEP_AWAIT && !finish_watched(self)) return;
-        if (step->kind == STEP_REDUCE && schedule->op->user.function &&
-            task_defer_to_program(engine_of(self), task))
+        if ((step->kind == STEP_REDUCE || step->kind == STEP_SHM) && schedule->op &&
+            schedule->op->user.function && task_defer_to_program(engine_of(self), task))
+            return;
+        if (step->kind == STEP_SHM &&
+            !shm_step_advance(step->shm, schedule, task, &self->next_step))
             return;
         schedule_take(schedule, step);
     }
@@ -79,8 +84,11 @@ static int start(struct request *request) {
 
 static void describe(struct request *request, struct wait_account *account) {
     struct schedule_request *self = schedule_request_of(request);
-    /* With nothing to wait for, it is about to run or is inside a user's operation. */
-    if (!self->awaited) account_add_outside(account);
+    const struct step *steps = self->schedule.steps;
+    if (self->next_step < self->schedule.step_count && steps[self->next_step].kind == STEP_SHM)
+        shm_step_describe(steps[self->next_step].shm, account);
+    else if (!self->awaited) /* it is about to run, or is inside a user's operation */
+        account_add_outside(account);
     for (size_t i = 0; i < self->schedule.transfer_count; i++) {
         struct request *transfer = self->schedule.transfers[i].request;
         if (transfer->state == REQUEST_PENDING && transfer->on_complete == transfer_done)

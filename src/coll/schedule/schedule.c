@@ -3,6 +3,7 @@
 
 #include "base/report.h"
 #include "base/tolerate.h"
+#include "coll/shm/shm.h"
 #include "observe/counters.h"
 #include "p2p/p2p.h"
 
@@ -69,6 +70,8 @@ static void drop_steps_from(struct schedule *schedule, size_t first) {
 
 void schedule_release(struct schedule *schedule) {
     if (schedule->steps) {
+        for (size_t i = 0; i < schedule->step_count; i++)
+            if (schedule->steps[i].kind == STEP_SHM) shm_step_release(schedule->steps[i].shm);
         drop_steps_from(schedule, 0);
         free(schedule->steps);
     }
@@ -234,6 +237,7 @@ void schedule_take(struct schedule *schedule, const struct step *step) {
         start_transfer(schedule, step);
         break;
     case STEP_WAIT:
+    case STEP_SHM: /* it is only ever recorded, and request.c plays it */
         break;
     case STEP_AWAIT:
         await_watched(schedule);

@@ -21,6 +21,7 @@ enum step_kind {
     STEP_COPY,
     STEP_REDUCE,
     STEP_CALLBACK,
+    STEP_SHM,   /* a whole collective among the members on a host; see shm/step.c */
     STEP_STAGE, /* see schedule_then() */
 };
 
@@ -37,6 +38,7 @@ struct step {
             bool is_watched; /* by a later STEP_AWAIT */
         } transfer;
         struct buffer from;
+        struct shm_step *shm;
         struct {
             struct buffer left, right;
         } reduce;
@@ -93,7 +95,8 @@ struct schedule {
     size_t step_count, step_capacity;
     size_t room_used;
     struct scratch_chunk *scratch;
-    int64_t leases; /* how many times scratch memory has been handed out */
+    struct shm_track *shm_track; /* of a persistent collective */
+    int64_t leases;              /* how many times scratch memory has been handed out */
 };
 
 /* With `room`, steps are taken at once. */

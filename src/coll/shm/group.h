@@ -1,15 +1,18 @@
 /* The members of a team that are on one host, and the region of memory that they share for
- * collectives. round.h explains how they use it. Each member writes only its own part of a row:
+ * collectives. round.h explains how they use it. Each member writes only what is its own:
  *
  *   header
- *   acks    [member]                       the last round that the member has finished reading
- *   slots   [round % SHM_SLOTS][member]    a flag, a size and a small payload
- *   cells   [member][round % SHM_CELLS]    a large payload
+ *   places                          where the member is bound
+ *   ack                             the last round that the member has finished reading
+ *   slots   [round % SHM_SLOTS]     a flag, a size and a small payload
+ *   cells   [round % SHM_CELLS]     a large payload
  *
- * The region holds no lock and no count, so a member that dies leaves nothing half taken. */
+ * pool.c lays these out. The region holds no lock, so a member that dies leaves nothing half taken.
+ */
 #pragma once
 
 #include "coll/collective.h"
+#include "coll/shm/levels.h"
 #include "memory/doorbell.h"
 
 enum {
@@ -17,8 +20,8 @@ enum {
     SHM_CELLS = 4,
     SHM_CELL_SIZE = 128 << 10,
     SHM_SLOT_PAYLOAD = 2 * CACHE_LINE - 16,
-    SHM_WORD_BITS = 64,
-    SHM_MEMBER_LIMIT = SHM_WORD_BITS * SHM_WORD_BITS,
+    SHM_MEMBER_LIMIT = 4096,
+    SHM_GROUP_BITS = 12, /* of a group's number on its host */
 };
 
 struct shm_slot {
@@ -36,44 +39,82 @@ struct shm_header {
     OWN_LINE _Atomic uint64_t awaited_round;
     _Atomic int abandoned_by;   /* 1 + a member that has left a collective unfinished, or 0 */
     atomic_bool has_overflowed; /* see overflow.h */
-    /* A bit for each member that has closed the group, and a bit for each full word of those. */
-    _Atomic uint64_t closed_words, closed[SHM_WORD_BITS];
-    struct shm_ack acks[];
+    /* How the members agree on their first collective in the region; see pool.c. */
+    _Atomic int joined;
+    _Atomic int64_t verdict;
+    OWN_LINE struct cpu_place places[];
 };
 
-/* Another member of the group. */
+struct shm_member {
+    struct shm_slot *slot; /* the first */
+    struct shm_ack *ack;
+    char *cells;
+    struct doorbell *doorbell;
+    uint64_t lent; /* the latest round in which this rank has published for that member to read */
+    int rank;      /* in the team */
+};
+
+/* What the shortest collectives need of another member. */
 struct shm_peer {
-    const struct shm_slot *slot; /* its slot in the first row */
+    const struct shm_slot *slot;
     struct doorbell *doorbell;
 };
 
+/* A wait for a member's flag or ack to come within bounds, or for a message's request. */
+struct shm_wait {
+    enum { SHM_FLAG, SHM_ACK, SHM_ACK_FOR_A_WHILE, SHM_TRANSFER } kind;
+    int member;
+    const _Atomic uint64_t *word;
+    uint64_t lowest, highest;
+    struct request *request;
+};
+
+/* The values of the parameter coll_sm_algorithm. */
+enum shm_choice { SHM_AUTO, SHM_TREE, SHM_EXCHANGE, SHM_PIPELINE };
+
 /* One member's private view of the group. It is under the lock of the team's channel. */
 struct shm_group {
-    OWN_LINE uint64_t round;   /* the latest that this member has begun */
-    uint64_t finished;         /* all members are known to have finished this round */
-    size_t row_size;           /* the bytes of one round's slots */
-    struct shm_slot *own_slot; /* in the first row */
+    OWN_LINE uint64_t round;   /* the latest that this member has finished */
+    uint64_t finished;         /* all that it has published up to this round has been read */
+    size_t row_size;           /* the bytes from one of a member's slots to the next */
+    struct shm_slot *own_slot; /* the first */
     struct shm_ack *own_ack;
     struct shm_header *header;
     const struct shm_peer *peers_end;
     int rank, size;
-    bool is_flat;    /* a barrier or a small allreduce takes one round; false once it has failed */
-    bool has_failed; /* see shm_abandon() */
-    bool is_crowded; /* the host has more ranks than CPUs; all members agree on this */
-    int radix;       /* of the butterfly that a group which is not flat uses */
-    struct shm_slot *slots;
-    char *cells;
-    const char **operands; /* scratch: an address for each member */
-    struct team *team;
     struct engine *engine;
-    const int *ranks; /* each member's rank in the team; NULL if it is the same */
-    int64_t offset;   /* of the region in the host's segment */
+    bool has_small_rounds; /* see small.h; false once the group has failed */
+    bool is_flat;          /* each member reads all the others, and the trees have one level */
+    bool has_failed;       /* see shm_abandon() */
+    bool is_crowded;       /* the host has more ranks than CPUs; all members agree on this */
+    bool is_started;       /* collectives run in it; until then the trees are not built */
+    bool may_block;        /* it serves blocking collectives, not requests */
+    enum shm_choice choice;
+    int radix;
+    uint64_t published;   /* the latest round in which this member has */
+    uint64_t lent_to_all; /* as `lent`, for every member */
+    struct shm_member *members;
+    const char **operands;    /* scratch: an address for each member */
+    struct shm_operands list; /* scratch, with room for every member */
+    uint8_t *all_merges;      /* of all the members in rank order, as one list of operands */
+    struct team *team;
+    int number; /* among the groups of the host */
+
+    struct shm_wait wait; /* the latest that was not over at once */
+
+    /* See step.c. */
+    struct list queue, waiting_node;
 
     /* See overflow.c. */
-    struct shm_message *messages;
+    struct shm_message *incoming, *outgoing;
+    struct request **transfers;
+    int transfer_count;
+    struct timer patience;
+    bool is_impatient;
     const struct shm_ack *laggard; /* the member that this one last gave up waiting for */
     uint64_t laggard_round;        /* and how far it had come */
 
+    struct shm_tree ordered, near;
     struct shm_peer peers[]; /* the other members, in order; there is at least one */
 };
 
@@ -88,11 +129,13 @@ static inline int shm_index_without(int member, int left_out) {
     return member - (member > left_out);
 }
 
-static inline int shm_team_rank(const struct shm_group *shm, int member) {
-    return shm->ranks ? shm->ranks[member] : member;
-}
-
 /* The member's number in boot/peer.h. */
 static inline int shm_peer_number(const struct shm_group *shm, int member) {
-    return group_peer(shm->team->group, shm_team_rank(shm, member));
+    return group_peer(shm->team->group, shm->members[member].rank);
+}
+
+static inline const struct shm_route *shm_route(const struct shm_group *shm, struct shm_tree *tree,
+                                                int root) {
+    if (tree->route.root != root) shm_tree_find_route(tree, shm->rank, root);
+    return &tree->route;
 }

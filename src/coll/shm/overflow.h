@@ -10,47 +10,51 @@
 
 #include "coll/shm/round.h"
 
-struct shm_outgoing {
-    char *payload;               /* for the caller to fill */
-    struct shm_message *message; /* NULL if the payload is in shared memory */
-};
-
 struct shm_received {
     int64_t total;
     const char *overflow; /* NULL if the payload is in shared memory */
 };
 
-/* The rare parts of the functions below. */
-MUST_USE int shm_await_room(struct shm_group *shm, uint64_t number, int64_t size,
-                            struct shm_outgoing *outgoing);
-MUST_USE int shm_send_message(struct shm_group *shm, uint64_t flag, struct shm_message *message,
-                              int64_t total, int first, int end);
-MUST_USE int shm_await_flag_or_message(struct shm_group *shm, const struct shm_slot *slot,
-                                       uint64_t flag, int member, struct shm_received *received);
-void shm_free_messages(struct shm_group *shm);
+/* Starts a message that belongs to a round. The collective ends only when it has. A member must
+ * have published in the round before it sends one, or the reader would take it for the payload. */
+MUST_USE int shm_start_transfer(struct shm_group *shm, struct shm_round round, enum step_kind kind,
+                                int member, struct buffer data);
+/* `*truncated` becomes true if a message was longer than its receive. */
+MUST_USE int shm_await_transfers(struct shm_group *shm, bool *truncated);
+void shm_cancel_transfers(struct shm_group *shm);
+bool shm_overflow_has_come(const struct shm_group *shm, int member, uint64_t flag);
 
+/* The rare parts of the functions below. */
+MUST_USE int shm_await_room(struct shm_group *shm, uint64_t number, int64_t size, char **payload);
+MUST_USE int shm_send_overflow(struct shm_group *shm, struct shm_round round, int64_t total,
+                               const int *readers, int count);
+MUST_USE int shm_receive_overflow(struct shm_group *shm, uint64_t flag, int member,
+                                  struct shm_received *received);
+void shm_free_incoming(struct shm_group *shm);
+
+/* `*payload` is for the caller to fill, who must then call shm_send() with no wait in between. */
 static ALWAYS_INLINE MUST_USE int shm_send_begin(struct shm_group *shm, struct shm_round round,
-                                                 int64_t size, struct shm_outgoing *outgoing) {
-    *outgoing = (struct shm_outgoing){shm_payload(shm, round, shm->rank, size), NULL};
-    if (likely(shm_is_known_free(shm, round, size))) return MPI_SUCCESS;
-    return shm_await_room(shm, round.number - shm_depth(size), size, outgoing);
+                                                 int64_t size, char **payload) {
+    *payload = shm_payload(shm, round, shm->rank, size);
+    if (likely(shm_is_known_free(shm, round, size) && !shm->outgoing)) return MPI_SUCCESS;
+    return shm_await_room(shm, round.number - shm_depth(size), size, payload);
 }
 
-/* For members `first` to `end - 1` to receive. */
 static ALWAYS_INLINE MUST_USE int shm_send(struct shm_group *shm, struct shm_round round,
-                                           struct shm_outgoing outgoing, int64_t total, int first,
-                                           int end) {
-    if (unlikely(outgoing.message))
-        return shm_send_message(shm, round.flag, outgoing.message, total, first, end);
-    shm_publish(shm, round, total, first, end);
+                                           int64_t total, const int *readers, int count) {
+    if (unlikely(shm->outgoing)) return shm_send_overflow(shm, round, total, readers, count);
+    shm_publish(shm, round, total, readers, count);
     return MPI_SUCCESS;
 }
 
 static ALWAYS_INLINE MUST_USE int shm_receive(struct shm_group *shm, struct shm_round round,
                                               int member, struct shm_received *received) {
     const struct shm_slot *slot = shm_slot_of(shm, round, member);
-    if (!shm_flag_is_set(slot, round.flag))
-        return shm_await_flag_or_message(shm, slot, round.flag, member, received);
+    if (!shm_flag_is_set(slot, round.flag)) {
+        if (likely(!shm->incoming)) TRY(shm_await_flag(shm, member, slot, round.flag));
+        if (unlikely(!shm_flag_is_set(slot, round.flag)))
+            return shm_receive_overflow(shm, round.flag, member, received);
+    }
     *received = (struct shm_received){slot->total, NULL};
     return MPI_SUCCESS;
 }
@@ -61,7 +65,8 @@ static ALWAYS_INLINE const char *shm_received_payload(const struct shm_group *sh
     return received.overflow ? received.overflow : shm_payload(shm, round, member, size);
 }
 
-/* Call once the payloads that shm_receive() gave have been read. */
-static ALWAYS_INLINE void shm_drop_messages(struct shm_group *shm) {
-    if (unlikely(shm->messages)) shm_free_messages(shm);
+/* shm_finish() for a round with shm_receive(). */
+static ALWAYS_INLINE void shm_finish_receiving(struct shm_group *shm, struct shm_round round) {
+    if (unlikely(shm->incoming)) shm_free_incoming(shm);
+    shm_finish(shm, round);
 }

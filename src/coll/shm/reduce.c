@@ -1,382 +1,179 @@
-/* The barrier and the reductions in shared memory. Operands are reduced where their owners
- * published them, straight into the result, in the order of algorithms/tree.h.
- *
- * They are published as arrays of a predefined type, not in packed form. So sizes here count bytes
- * of memory, with the padding of a pair such as MPI_DOUBLE_INT. */
-#include "coll/algorithms/tree.h"
-#include "coll/shm/exchange.h"
-#include "coll/shm/overflow.h"
-#include "coll/shm/shm.h"
+/* The barrier, and the reductions of vectors that are small enough to travel whole. Each leader in
+ * the tree (levels.h) reduces its children's operands where they published them. */
 #include "coll/shm/small.h"
-
-enum {
-    TILE = 2048, /* partial results of this size stay in the L1 cache */
-    /* Up to these sizes of all operands together, reading them all beats a second round. */
-    ALL_READ_ALL = 32 << 10,
-    ROOT_READS_ALL = 256 << 10,
-    TREE_DEPTH = 13,
-};
-_Static_assert(1 << (TREE_DEPTH - 1) >= SHM_MEMBER_LIMIT, "the tree has room for every member");
-
-/* This member's side of a reduction, or of a part of one. */
-struct reduction {
-    const struct op *op; /* NULL for a barrier */
-    struct datatype *type;
-    const char *in;
-    char *out; /* may be `in`; not written at a member that gets no result */
-    int64_t count;
-};
-
-static int64_t size_of(const struct reduction *reduction) {
-    return reduction->count * reduction->type->extent;
-}
-
-static struct reduction part_of(const struct reduction *whole, int64_t first, int64_t count) {
-    int64_t offset = first * whole->type->extent;
-    return (struct reduction){whole->op, whole->type, whole->in + offset, whole->out + offset,
-                              min64(count, whole->count - first)};
-}
-
-/* Leaves a pair's padding alone, since the program may keep other data there. */
-static ALWAYS_INLINE void copy_array(char *to, const char *from, int64_t size,
-                                     struct datatype *type) {
-    if (likely(type->size == type->extent)) {
-        copy_bytes(to, from, size);
-        return;
-    }
-    struct buffer target = buffer_of(to, size / type->extent, type);
-    struct buffer source = buffer_of(from, target.count, type);
-    buffer_copy(&target, &source, buffer_size(&source));
-}
-
-/* The same stretch of every operand, of at most TILE bytes. */
-struct tile {
-    kernel *combine; /* NULL to use op_apply() on `part` */
-    const struct reduction *part;
-    int64_t offset, size;
-};
-
-static ALWAYS_INLINE const char *combine_two(const struct tile *tile, const char *left,
-                                             const char *right, char *out) {
-    if (tile->combine)
-        tile->combine(left, right, out, tile->size);
-    else
-        op_apply(tile->part->op, left, right, out, tile->part->count, tile->part->type);
-    return out;
-}
-
-/* Reduces a tile of two or more operands, leaf by leaf. As in a binary counter, there is a finished
- * subtree for each set bit of the leaf's number. Only the last step writes `out`, which may
- * therefore be one of the operands. */
-static void combine_tile(const struct tile *tile, const char *const *operands, int count,
-                         char *out) {
-    _Alignas(CACHE_LINE) char partials[TREE_DEPTH][TILE];
-    const char *subtrees[TREE_DEPTH];
-    struct tree tree = tree_over(count);
-    for (int leaf = 0, depth = 0; leaf < tree.leaves; leaf++) {
-        const char *value = *operands++ + tile->offset;
-        if (leaf < tree.pairs)
-            value = combine_two(tile, value, *operands++ + tile->offset, partials[depth]);
-        for (int bits = leaf; bits & 1; bits >>= 1) {
-            bool is_last = --depth == 0 && leaf == tree.leaves - 1;
-            value = combine_two(tile, subtrees[depth], value, is_last ? out : partials[depth]);
-        }
-        subtrees[depth++] = value;
-    }
-}
+#include "coll/shm/task.h"
 
 NOINLINE int shm_small_conclude(struct shm_group *shm, const char *in, char *out, int64_t size,
                                 kernel *combine) {
-    struct shm_round round = shm_round_at(shm, shm->round, combine ? COLL_ALLREDUCE : COLL_BARRIER);
-    int error = shm_await_all(shm, round, size);
-    if (combine && likely(!error)) {
-        const struct shm_slot *slots = shm_slot_of(shm, round, 0);
-        for (int member = 0; member < shm->size; member++)
-            shm->operands[member] = slots[member].payload;
-        shm->operands[shm->rank] = in;
-        combine_tile(&(struct tile){combine, .size = size}, shm->operands, shm->size, out);
-    }
-    shm_finish(shm, round);
-    return error;
-}
-
-static void combine_many(const struct reduction *whole, const char *const *operands, int count) {
-    /* An array too short for a vector step is spared the choice of a kernel at every step. */
-    bool is_short = size_of(whole) < VECTOR_STEP;
-    kernel *combine = is_short ? op_kernel(whole->op, whole->type) : NULL;
-    int64_t items = is_short ? whole->count : TILE / whole->type->extent;
-    for (int64_t first = 0; first < whole->count; first += items) {
-        struct reduction part = part_of(whole, first, items);
-        struct tile tile = {combine, &part, part.out - whole->out, size_of(&part)};
-        combine_tile(&tile, operands, count, part.out);
-    }
-}
-
-/* Reduces the first `count` of the group's `operands` into `reduction->out`. */
-static ALWAYS_INLINE void combine_operands(const struct shm_group *shm,
-                                           const struct reduction *reduction, int count) {
-    if (count == 2)
-        op_apply(reduction->op, shm->operands[0], shm->operands[1], reduction->out,
-                 reduction->count, reduction->type);
-    else
-        combine_many(reduction, shm->operands, count);
-}
-
-/* Every member reads every operand. This is shm_small_round() for any operation and size. */
-static int allreduce_in_one_round(struct shm_group *shm, const struct reduction *reduction) {
-    int64_t size = size_of(reduction);
-    struct shm_round round = shm_begin(shm, COLL_ALLREDUCE);
-    TRY(shm_claim(shm, round, size));
-    copy_array(shm_payload(shm, round, shm->rank, size), reduction->in, size, reduction->type);
-    int error = shm_publish_and_await_all(shm, round, size);
-    if (likely(!error)) {
-        for (int member = 0; member < shm->size; member++)
-            shm->operands[member] = shm_payload(shm, round, member, size);
-        shm->operands[shm->rank] = reduction->in;
-        combine_operands(shm, reduction, shm->size);
-    }
-    shm_finish(shm, round);
-    return error;
-}
-
-/* One round of a butterfly. The members of a subtree of `span` leaves each read from one member of
- * each of its smaller subtrees of `width` leaves, or from all its members if `width` is 0. */
-struct butterfly {
-    int width, span;
-    bool sizes_agree; /* as far as this member has heard */
-};
-
-static int butterfly_round(struct shm_group *shm, const struct reduction *reduction,
-                           struct butterfly *butterfly) {
-    struct tree tree = tree_over(shm->size);
-    int width = butterfly->width, span = (int)min64(butterfly->span, tree.leaves);
-    int leaf = tree_leaf(tree, shm->rank), first_leaf = leaf & -span;
-    int first = tree_rank(tree, first_leaf), end = tree_rank(tree, first_leaf + span);
-    int count = width ? span / width : end - first;
-    int64_t size = size_of(reduction);
-
-    struct shm_round round = shm_begin(shm, reduction->op ? COLL_ALLREDUCE : COLL_BARRIER);
-    TRY(shm_claim(shm, round, size));
-    if (reduction->op)
-        copy_array(shm_payload(shm, round, shm->rank, size), width ? reduction->out : reduction->in,
-                   size, reduction->type);
-    shm_publish(shm, round, butterfly->sizes_agree ? size : -1, first, end);
-    for (int i = 0; i < count; i++) {
-        int member = width ? tree_rank(tree, first_leaf + i * width + leaf % width) : first + i;
-        const struct shm_slot *slot = shm_slot_of(shm, round, member);
-        TRY(shm_await(shm, slot, round.flag));
-        butterfly->sizes_agree &= slot->total == size;
-        shm->operands[i] = shm_payload(shm, round, member, size);
-    }
-    if (reduction->op && butterfly->sizes_agree) combine_operands(shm, reduction, count);
-    shm_finish(shm, round);
-    return MPI_SUCCESS;
-}
-
-/* For a large group: no member reads more than about `radix` slots in a round. */
-static int allreduce_by_butterfly(struct shm_group *shm, const struct reduction *reduction) {
-    uint64_t before = shm->round;
-    struct butterfly butterfly = {0, shm->radix, true};
-    while (butterfly.width < tree_over(shm->size).leaves) {
-        TRY(butterfly_round(shm, reduction, &butterfly));
-        butterfly.width = butterfly.span;
-        butterfly.span *= shm->radix;
-    }
-    /* Every member has entered this collective, and so has finished the one before. */
-    if (shm->finished < before) shm->finished = before;
-    return butterfly.sizes_agree ? MPI_SUCCESS
-                                 : shm_mismatch(shm, shm->rank, -1, size_of(reduction));
-}
-
-int shm_barrier(struct shm_group *shm) {
-    if (unlikely(shm->has_failed)) return shm_refuse(shm);
-    if (!shm->is_flat)
-        return allreduce_by_butterfly(shm, &(struct reduction){.type = datatype_byte});
-    TRY(shm_claim(shm, shm_round_at(shm, shm->round + 1, COLL_BARRIER), 0));
-    return shm_small_round(shm, NULL, NULL, 0, NULL);
-}
-
-struct operand_exchange {
-    struct shm_exchange exchange;
-    const struct reduction *reduction;
-};
-
-static const struct reduction *reduction_in(const struct shm_exchange *exchange) {
-    return container_of(exchange, struct operand_exchange, exchange)->reduction;
-}
-
-static void write_operand(const struct shm_exchange *exchange, char *payload, int64_t offset,
-                          int64_t size) {
-    const struct reduction *whole = reduction_in(exchange);
-    copy_array(payload, whole->in + offset, size, whole->type);
-}
-
-static void read_operands(const struct shm_exchange *exchange, int64_t offset, int64_t size) {
-    const struct shm_group *shm = exchange->shm;
-    const struct reduction *whole = reduction_in(exchange);
-    struct reduction part =
-        part_of(whole, offset / whole->type->extent, size / whole->type->extent);
-    shm->operands[shm->rank] = part.in;
-    combine_operands(shm, &part, shm->size);
-}
-
-/* Every member reads every operand, part by part. For two members that moves no more bytes than
- * reduce_in_pieces() would, and takes half the rounds. */
-static int allreduce_in_parts(struct shm_group *shm, const struct reduction *reduction) {
-    int64_t total = size_of(reduction), part = shm_part_size(shm, total);
-    struct operand_exchange operands = {{.shm = shm,
-                                         .kind = COLL_ALLREDUCE,
-                                         .total = total,
-                                         .part = part - part % reduction->type->extent,
-                                         .copies = 1,
-                                         .write = write_operand,
-                                         .read = read_operands},
-                                        reduction};
-    return shm_exchange_run(&operands.exchange);
-}
-
-/* Copies each member's reduced piece to the result, starting with this member's own. */
-static int gather_pieces(struct shm_group *shm, struct shm_round round,
-                         const struct reduction *reduction) {
-    int64_t extent = reduction->type->extent;
-    for (int turn = 0; turn < shm->size; turn++) {
-        int member = (shm->rank + turn) % shm->size;
-        int64_t start = even_piece_start(reduction->count, shm->size, member) * extent;
-        int64_t end = even_piece_start(reduction->count, shm->size, member + 1) * extent;
-        TRY(shm_await(shm, shm_slot_of(shm, round, member), round.flag));
-        copy_array(reduction->out + start, shm_payload(shm, round, member, SHM_CELL_SIZE),
-                   end - start, reduction->type);
-    }
-    return MPI_SUCCESS;
-}
-
-/* A reduce-scatter and then a gather, for as much as fits a cell. In the first round the members
- * publish their operands. In the second, each publishes its piece of the result. */
-static int reduce_cell(struct shm_group *shm, const struct reduction *cell, int64_t total,
-                       int root) {
-    enum collective_kind kind = root == NO_MEMBER ? COLL_ALLREDUCE : COLL_REDUCE;
-    int64_t first = even_piece_start(cell->count, shm->size, shm->rank);
-    struct reduction own =
-        part_of(cell, first, even_piece_start(cell->count, shm->size, shm->rank + 1) - first);
-    int64_t start = own.in - cell->in, end = start + size_of(&own);
-
-    struct shm_round scatter = shm_begin(shm, kind);
-    TRY(shm_claim(shm, scatter, SHM_CELL_SIZE));
-    char *payload = shm_payload(shm, scatter, shm->rank, SHM_CELL_SIZE);
-    copy_array(payload, cell->in, start, cell->type);
-    copy_array(payload + end, cell->in + end, size_of(cell) - end, cell->type);
-    int error = shm_publish_and_await_all(shm, scatter, total);
-    if (error) {
-        shm_finish(shm, scatter);
-        return error;
-    }
-
-    struct shm_round gather = shm_begin(shm, kind);
-    TRY(shm_claim(shm, gather, SHM_CELL_SIZE));
-    own.out = shm_payload(shm, gather, shm->rank, SHM_CELL_SIZE);
-    for (int member = 0; member < shm->size; member++)
-        shm->operands[member] = shm_payload(shm, scatter, member, SHM_CELL_SIZE) + start;
-    shm->operands[shm->rank] = own.in;
-    combine_operands(shm, &own, shm->size);
-    shm_finish(shm, scatter);
-    shm_publish_to_all(shm, gather, total);
-    if (root == NO_MEMBER || root == shm->rank) TRY(gather_pieces(shm, gather, cell));
-    shm_finish(shm, gather);
-    return MPI_SUCCESS;
-}
-
-static int reduce_in_pieces(struct shm_group *shm, const struct reduction *whole, int root) {
-    int64_t items = SHM_CELL_SIZE / whole->type->extent;
-    for (int64_t first = 0; first < whole->count; first += items) {
-        struct reduction cell = part_of(whole, first, items);
-        TRY(reduce_cell(shm, &cell, size_of(whole), root));
-    }
-    return MPI_SUCCESS;
-}
-
-static int allreduce(struct shm_group *shm, const struct reduction *reduction) {
-    int64_t size = size_of(reduction);
-    if (size > SHM_SLOT_PAYLOAD) {
-        if (shm->size == 2) return allreduce_in_parts(shm, reduction);
-        if (size * min64(shm->size, shm->radix) > ALL_READ_ALL)
-            return reduce_in_pieces(shm, reduction, NO_MEMBER);
-    }
-    return shm->is_flat ? allreduce_in_one_round(shm, reduction)
-                        : allreduce_by_butterfly(shm, reduction);
-}
-
-/* The root of two members has found a wrong total in the other's first part. It skips the other's
- * remaining parts, so that it does not take them for the next collective's. */
-static COLD int skip_parts(struct shm_group *shm, int member, int64_t total) {
-    int64_t part = shm_part_size(shm, total);
-    for (int64_t offset = part; offset < total; offset += part) {
-        struct shm_round round = shm_begin(shm, COLL_REDUCE);
-        struct shm_received skipped;
-        TRY(shm_receive(shm, round, member, &skipped));
-        shm_drop_messages(shm);
-        shm_finish(shm, round);
-    }
-    return MPI_SUCCESS;
-}
-
-/* A member other than the root publishes a part and goes on, without waiting for anybody. */
-static int send_part(struct shm_group *shm, const struct reduction *part, int64_t total, int root) {
-    struct shm_round round = shm_begin(shm, COLL_REDUCE);
-    struct shm_outgoing outgoing;
-    TRY(shm_send_begin(shm, round, size_of(part), &outgoing));
-    copy_array(outgoing.payload, part->in, size_of(part), part->type);
-    TRY(shm_send(shm, round, outgoing, total, root, root + 1));
-    shm_finish(shm, round);
-    return MPI_SUCCESS;
-}
-
-static int collect_part(struct shm_group *shm, const struct reduction *part, int64_t total) {
-    struct shm_round round = shm_begin(shm, COLL_REDUCE);
-    int64_t size = size_of(part), odd_total = total;
+    struct shm_round round = shm_current(shm, combine ? COLL_ALLREDUCE : COLL_BARRIER);
+    const char **operand = shm->operands;
     int odd = NO_MEMBER;
     for (int member = 0; member < shm->size; member++) {
+        const struct shm_slot *slot = shm_slot_of(shm, round, member);
+        operand[member] = member == shm->rank ? in : slot->payload;
         if (member == shm->rank) continue;
-        struct shm_received received;
-        TRY(shm_receive(shm, round, member, &received));
-        shm->operands[member] = shm_received_payload(shm, round, member, received, size);
-        if (likely(received.total == total)) continue;
-        odd = member;
-        odd_total = received.total;
+        if (!shm_flag_is_set(slot, round.flag)) TRY(shm_await_flag(shm, member, slot, round.flag));
+        if (unlikely(slot->total != size)) odd = member;
     }
-    shm->operands[shm->rank] = part->in;
-    if (likely(odd == NO_MEMBER)) combine_operands(shm, part, shm->size);
-    shm_drop_messages(shm);
+    int error = MPI_SUCCESS;
+    if (unlikely(odd != NO_MEMBER))
+        error = shm_mismatch(shm, odd, shm_slot_of(shm, round, odd)->total, size);
+    else if (combine)
+        reduction_combine_small(combine, operand, &shm->ordered.top, out, size);
     shm_finish(shm, round);
-    if (likely(odd == NO_MEMBER)) return MPI_SUCCESS;
-    if (shm->size == 2) TRY(skip_parts(shm, odd, odd_total));
-    return shm_mismatch(shm, odd, odd_total, total);
+    return error;
 }
 
-static int reduce(struct shm_group *shm, const struct reduction *whole, int root) {
-    int64_t total = size_of(whole);
-    if (shm->size > 2 && total * shm->size > ROOT_READS_ALL)
-        return reduce_in_pieces(shm, whole, root);
-    /* Three or more members that disagreed on the number of parts could not get back in step. */
-    _Static_assert(ROOT_READS_ALL / 3 <= SHM_CELL_SIZE, "so they must need only one");
-    int64_t part_size = shm->size == 2 ? shm_part_size(shm, total) : SHM_CELL_SIZE;
-    int64_t items = part_size / whole->type->extent, first = 0;
+/* Three or more members that disagreed on the number of parts could not get back in step, so they
+ * take a cell at a time, and unless the tree is forced they need only one. A user's operation gets
+ * a whole vector where it would with messages. */
+static int64_t part_size(const struct shm_task *task, int64_t total) {
+    enum { NEVER_CUT = 8 << 10 };
+    const struct reduction *whole = &task->reduction;
+    if (total <= NEVER_CUT) return NEVER_CUT;
+    bool overlaps = task->shm->size == 2 && !whole->op->user.function;
+    int64_t size = overlaps ? shm_part_size(task->shm, total) : SHM_CELL_SIZE;
+    return size - size % whole->item;
+}
+
+/* Reduces the operands that shm_await_operands() has found. */
+static ALWAYS_INLINE void combine_into(const struct shm_task *task, struct reduction part,
+                                       const struct shm_operands *list, char *out) {
+    part.out = out;
+    if (shm_sizes_agree(task))
+        reduction_combine(&part, task->shm->operands, list->merges, list->count);
+}
+
+/* A member waits only for its children. */
+int shm_reduce_by_tree(struct shm_task *task) {
+    struct shm_group *shm = task->shm;
+    const struct shm_route *route = shm_route(shm, task->tree, task->call->root);
+    int64_t total = task->total, step = part_size(task, total);
     do {
-        struct reduction part = part_of(whole, first, items);
-        TRY(shm->rank == root ? collect_part(shm, &part, total)
-                              : send_part(shm, &part, total, root));
-        first += items;
-    } while (first < whole->count);
+        struct shm_round round = shm_task_round(task);
+        struct reduction part = reduction_part(task->reduction, shm_rounds_done(task) * step, step);
+        TRY(shm_await_operands(task, round, &route->children, part.size, part.in));
+        char *sum = part.out;
+        if (route->parent != NO_MEMBER) TRY(shm_send_begin(shm, round, part.size, &sum));
+        combine_into(task, part, &route->children, sum);
+        if (route->parent != NO_MEMBER)
+            TRY(shm_send(shm, round, shm_announced_total(task), &route->parent, 1));
+        shm_finish_receiving(shm, round);
+        /* The root of two skips the other's parts, however many, and so stays in step. */
+        if (!shm_sizes_agree(task) && shm->size == 2)
+            step = part_size(task, total = task->odd_size);
+    } while (shm_rounds_done(task) * step < total);
     return MPI_SUCCESS;
 }
 
-int shm_reduce(struct shm_group *shm, const struct buffer *in, const struct buffer *out,
-               const struct op *op, int root) {
-    if (unlikely(shm->has_failed)) return shm_refuse(shm);
-    struct host_view operand = host_view_open(in), result = {operand.items, NULL};
-    if (root == NO_MEMBER || root == shm->rank) result = host_view_open(out);
-    struct reduction reduction = {op, in->type, operand.items, result.items, in->count};
-    int error = root == NO_MEMBER ? allreduce(shm, &reduction) : reduce(shm, &reduction, root);
-    host_view_close(result, out);
-    host_view_close(operand, NULL);
-    return error;
+/* The first round of an allreduce. The leaders at the top all read each other, which spares the
+ * result a second trip across the widest boundary. */
+static int reduce_to_the_top(struct shm_task *task, const struct shm_route *route,
+                             struct reduction part) {
+    struct shm_group *shm = task->shm;
+    const struct shm_operands *top = &task->tree->top;
+    struct shm_round round = shm_task_round(task);
+    char *sum = shm_payload(shm, round, shm->rank, part.size);
+    bool is_top = route->parent == NO_MEMBER;
+    if (!shm_has_published(shm, round)) {
+        TRY(shm_claim(shm, round, part.size));
+        TRY(shm_await_operands(task, round, &route->children, part.size, part.in));
+        combine_into(task, part, &route->children, sum);
+        shm_publish(shm, round, shm_announced_total(task), is_top ? top->members : &route->parent,
+                    is_top ? top->count : 1);
+    }
+    if (is_top) {
+        TRY(shm_await_operands(task, round, top, part.size,
+                               route->children.count > 1 ? sum : part.in));
+        combine_into(task, part, top, part.out);
+    }
+    shm_finish(shm, round);
+    return MPI_SUCCESS;
+}
+
+static int spread_from_the_top(struct shm_task *task, const struct shm_route *route,
+                               struct reduction part) {
+    struct shm_group *shm = task->shm;
+    struct shm_round round = shm_task_round(task);
+    const char *result = part.out;
+    bool relays = route->children.count > 1;
+    if (relays) TRY(shm_claim(shm, round, part.size));
+    if (route->parent != NO_MEMBER)
+        TRY(shm_await_payload(task, round, route->parent, part.size, &result));
+    int64_t size = shm_sizes_agree(task) ? part.size : 0;
+    if (relays) {
+        if (size) reduction_copy(&part, shm_payload(shm, round, shm->rank, size), result, size);
+        shm_publish(shm, round, shm_announced_total(task), route->children.members,
+                    route->children.count);
+    }
+    if (size && result != part.out) reduction_copy(&part, part.out, result, size);
+    shm_finish(shm, round);
+    return MPI_SUCCESS;
+}
+
+int shm_allreduce_by_tree(struct shm_task *task) {
+    struct shm_group *shm = task->shm;
+    const struct shm_route *route = shm_route(shm, task->tree, NO_MEMBER);
+    int64_t step = part_size(task, task->total), offset;
+    bool has_two_rounds = task->tree->height > 1;
+    do {
+        offset = (shm_rounds_done(task) >> has_two_rounds) * step;
+        struct reduction part = reduction_part(task->reduction, offset, step);
+        if (!(shm_rounds_done(task) & has_two_rounds)) TRY(reduce_to_the_top(task, route, part));
+        if (has_two_rounds) TRY(spread_from_the_top(task, route, part));
+    } while (offset + step < task->total && shm_sizes_agree(task));
+    /* Every member has entered this collective, and so has finished the one before. */
+    if (shm->finished < task->first_round) shm->finished = task->first_round - 1;
+    return MPI_SUCCESS;
+}
+
+/* Lists up to `radix` members that lie `stride` apart, from `first` upwards. */
+static void list_scan_readers(struct shm_group *shm, int first, int stride, int radix) {
+    struct shm_operands *list = &shm->list;
+    for (list->count = 0; list->count < radix && first < shm->size; first += stride)
+        list->members[list->count++] = first;
+}
+
+/* The same downwards from `last`, as the operands that recursive doubling would combine: each step
+ * of that joins a full power of two on the right to whatever there is on the left. */
+static void list_scan_operands(struct shm_group *shm, int last, int stride, int radix) {
+    struct shm_operands *list = &shm->list;
+    list->count = last < 0 ? 0 : (int)min64(last / stride + 1, radix);
+    for (int i = 0; i < list->count; i++) {
+        int from_right = list->count - 1 - i, merges = 0;
+        while (from_right % (2 << merges) == 0 && from_right + (1 << merges) < list->count)
+            merges++;
+        list->members[i] = last - from_right * stride;
+        list->merges[i] = (uint8_t)merges;
+    }
+}
+
+/* Recursive doubling, with several of its steps in each round if the vector is small. After a round
+ * a member's result covers `radix` times as many members as before. In the last round of an
+ * exclusive scan, each member does the work of the one before it. */
+int shm_scan(struct shm_task *task) {
+    enum { MOST_BYTES_READ = 32 << 10 };
+    struct shm_group *shm = task->shm;
+    const struct reduction *whole = &task->reduction;
+    int radix = shm->is_flat ? SHM_MEMBER_LIMIT : shm->radix, stride = 1;
+    if (whole->size * min64(radix, shm->size) > MOST_BYTES_READ) radix = 2;
+    for (int64_t i = 0; i < shm_rounds_done(task); i++) stride *= radix;
+    for (; stride < shm->size; stride *= radix) {
+        struct shm_round round = shm_task_round(task);
+        int shift = task->call->kind == COLL_EXSCAN && stride * radix >= shm->size;
+        const char *own = stride == 1 || shm->rank == 0 ? whole->in : whole->out;
+        list_scan_readers(shm, shm->rank + shift, stride, radix);
+        if (!shm_has_published(shm, round) && shm->list.count > !shift) {
+            char *payload;
+            TRY(shm_send_begin(shm, round, whole->size, &payload));
+            reduction_copy(whole, payload, own, whole->size);
+            TRY(shm_send(shm, round, shm_announced_total(task), shm->list.members,
+                         shm->list.count));
+        }
+        list_scan_operands(shm, shm->rank - shift, stride, radix);
+        TRY(shm_await_operands(task, round, &shm->list, whole->size, own));
+        if (task->result.count) combine_into(task, *whole, &shm->list, whole->out);
+        shm_finish_receiving(shm, round);
+    }
+    return MPI_SUCCESS;
 }

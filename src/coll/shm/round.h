@@ -2,7 +2,7 @@
  *
  * Collectives run in numbered rounds. In each round a member does these things, or some of them:
  *
- *   claim     waits until everybody has finished with the memory that it is about to reuse
+ *   claim     waits until the earlier readers have finished with the memory that it is to reuse
  *   publish   writes its payload, to its slot if it is small and otherwise to a cell, and then
  *             sets the slot's flag
  *   await     waits for other members' flags, and then reads their payloads where they lie
@@ -12,6 +12,10 @@
  * finished the one before. A flag holds the collective's kind, so members that call different
  * collectives keep waiting, and the stall detector reports them.
  *
+ * In a group that serves requests, a function that would have to wait returns SHM_AGAIN, and the
+ * algorithm is later called again from its start. So an algorithm waits before it acts, and finds
+ * how far it has come from the rounds that it has published in and finished.
+ *
  * A wait fails if any member is known to be lost, or has abandoned the group. The
  * caller must then return the error without publishing again. */
 #pragma once
@@ -19,12 +23,12 @@
 #include "base/cpu.h"
 #include "coll/shm/group.h"
 
-enum { SHM_KIND_BITS = 4 };
+enum { SHM_KIND_BITS = 4, SHM_AGAIN = -1 };
 
 struct shm_round {
     uint64_t number;
     uint64_t flag; /* the value that members set their flags to */
-    size_t row;    /* the distance in bytes from the first row of slots to this round's */
+    size_t row;    /* the distance in bytes from a member's first slot to this round's */
 };
 
 static ALWAYS_INLINE size_t shm_row(const struct shm_group *shm, uint64_t number) {
@@ -36,8 +40,14 @@ static ALWAYS_INLINE struct shm_round shm_round_at(const struct shm_group *shm, 
     return (struct shm_round){number, number << SHM_KIND_BITS | kind, shm_row(shm, number)};
 }
 
-static ALWAYS_INLINE struct shm_round shm_begin(struct shm_group *shm, enum collective_kind kind) {
-    return shm_round_at(shm, ++shm->round, kind);
+/* The first round that this member has not finished. */
+static ALWAYS_INLINE struct shm_round shm_current(const struct shm_group *shm,
+                                                  enum collective_kind kind) {
+    return shm_round_at(shm, shm->round + 1, kind);
+}
+
+static ALWAYS_INLINE bool shm_has_published(const struct shm_group *shm, struct shm_round round) {
+    return shm->published >= round.number;
 }
 
 /* The slot in another row that belongs to the same member as `first`, which is in the first row. */
@@ -47,7 +57,7 @@ static ALWAYS_INLINE struct shm_slot *shm_slot_in(const struct shm_slot *first, 
 
 static ALWAYS_INLINE struct shm_slot *shm_slot_of(const struct shm_group *shm,
                                                   struct shm_round round, int member) {
-    return shm_slot_in(&shm->slots[member], round.row);
+    return shm_slot_in(shm->members[member].slot, round.row);
 }
 
 /* Where a member's payload of `size` bytes is. */
@@ -56,7 +66,7 @@ static ALWAYS_INLINE char *shm_payload(const struct shm_group *shm, struct shm_r
     if (size <= SHM_SLOT_PAYLOAD) return shm_slot_of(shm, round, member)->payload;
     /* Two members swap cells on each lap, so that each writes lines that it has just read. */
     member ^= shm->size == 2 && round.number / SHM_CELLS % 2;
-    return shm->cells + ((size_t)member * SHM_CELLS + round.number % SHM_CELLS) * SHM_CELL_SIZE;
+    return shm->members[member].cells + round.number % SHM_CELLS * SHM_CELL_SIZE;
 }
 
 /* Large data goes in parts, a round for each, so that writing one overlaps with reading another.
@@ -65,6 +75,18 @@ static inline int64_t shm_part_size(const struct shm_group *shm, int64_t total) 
     if (shm->is_crowded) return SHM_CELL_SIZE;
     return min64(max64((int64_t)round_up(total / 4, CACHE_LINE), 8 << 10), SHM_CELL_SIZE / 2);
 }
+
+/* Waiting. */
+
+/* Succeeds once the wait is over, which is not to say that its word has come. */
+MUST_USE int shm_wait(struct shm_group *shm, const struct shm_wait *wait);
+/* The same for a flag, which most waits are for. */
+MUST_USE int shm_await_flag(struct shm_group *shm, int member, const struct shm_slot *slot,
+                            uint64_t flag);
+/* Its subject is the group, and it concerns the group's `wait`. */
+extern HIDDEN const struct wait_kind SHM_WAIT;
+/* Call before sleeping in the group's `wait`. */
+void shm_ask_to_be_woken(const struct shm_group *shm);
 
 /* Claiming. */
 
@@ -78,13 +100,14 @@ static ALWAYS_INLINE bool shm_is_known_free(const struct shm_group *shm, struct 
     return round.number <= shm->finished + shm_depth(size);
 }
 
-MUST_USE int shm_await_acks(struct shm_group *shm, uint64_t number);
+/* Raises `finished` to at least `number`, unless it `may_give_up` and has waited long. */
+MUST_USE int shm_await_acks(struct shm_group *shm, uint64_t number, bool may_give_up);
 
 /* Waits until this member may write its slot, and a payload of `size` bytes. */
 static ALWAYS_INLINE MUST_USE int shm_claim(struct shm_group *shm, struct shm_round round,
                                             int64_t size) {
     if (likely(shm_is_known_free(shm, round, size))) return MPI_SUCCESS;
-    return shm_await_acks(shm, round.number - shm_depth(size));
+    return shm_await_acks(shm, round.number - shm_depth(size), false);
 }
 
 /* Publishing. */
@@ -104,23 +127,33 @@ static ALWAYS_INLINE void shm_set_flag(const struct shm_group *shm, struct shm_r
     shm_prefetch_next_slot(shm, round.number);
 }
 
+/* Wakes those of the members who sleep, with one system call. With no list it wakes all. */
+COLD void shm_wake(const struct shm_group *shm, const int *members, int count);
+
 static ALWAYS_INLINE void shm_notify_all(const struct shm_group *shm) {
-    shm_for_each_peer (peer, shm) doorbell_notify(peer->doorbell);
+    shm_for_each_peer (peer, shm)
+        if (doorbell_must_ring(peer->doorbell)) return shm_wake(shm, NULL, shm->size);
 }
 
-static ALWAYS_INLINE void shm_publish_to_all(const struct shm_group *shm, struct shm_round round,
+static ALWAYS_INLINE void shm_publish_to_all(struct shm_group *shm, struct shm_round round,
                                              int64_t total) {
     shm_set_flag(shm, round, total);
     shm_notify_all(shm);
+    shm->published = shm->lent_to_all = round.number;
 }
 
-/* For members `first` to `end - 1` to read. */
-static ALWAYS_INLINE void shm_publish(const struct shm_group *shm, struct shm_round round,
-                                      int64_t total, int first, int end) {
+/* For `readers` alone to read. This member may be among them. */
+static ALWAYS_INLINE void shm_publish(struct shm_group *shm, struct shm_round round, int64_t total,
+                                      const int *readers, int count) {
     shm_set_flag(shm, round, total);
-    for (int member = first; member < end; member++)
-        if (member != shm->rank)
-            doorbell_notify(shm->peers[shm_index_without(member, shm->rank)].doorbell);
+    shm->published = round.number;
+    bool has_sleeper = false;
+    for (int i = 0; i < count; i++) {
+        if (readers[i] == shm->rank) continue;
+        shm->members[readers[i]].lent = round.number;
+        has_sleeper |= doorbell_must_ring(shm->members[readers[i]].doorbell);
+    }
+    if (unlikely(has_sleeper)) shm_wake(shm, readers, count);
 }
 
 /* Awaiting. */
@@ -145,42 +178,17 @@ static ALWAYS_INLINE bool shm_spin_once(void *subject) {
     return false;
 }
 
-/* The first microsecond of shm_await(); true if the flag is set by then. */
+/* The first microsecond of a wait for a flag; true if it is set by then. */
 static ALWAYS_INLINE bool shm_spin_for_flag(const struct shm_group *shm,
                                             const struct shm_slot *slot, uint64_t flag) {
     return wait_briefly(shm->engine, shm_spin_once, &(struct shm_spin){shm, slot, flag});
 }
 
-MUST_USE int shm_await_flag(struct shm_group *shm, const struct shm_slot *slot, uint64_t flag);
-
-static ALWAYS_INLINE MUST_USE int shm_await(struct shm_group *shm, const struct shm_slot *slot,
-                                            uint64_t flag) {
-    return shm_flag_is_set(slot, flag) ? MPI_SUCCESS : shm_await_flag(shm, slot, flag);
-}
-
-/* The error for a member whose total differs from this member's. A total of -1 means that the
- * member has itself seen two that differ. */
-COLD int shm_mismatch(const struct shm_group *shm, int member, int64_t theirs, int64_t own);
-/* The same, once all flags of the round are set, so that the members stay in step. */
-COLD int shm_await_all_mismatched(struct shm_group *shm, const struct shm_slot *odd, int64_t own);
-
-/* Waits for all the other members' flags. If any total differs, every member gets an error. */
-static ALWAYS_INLINE MUST_USE int shm_await_all(struct shm_group *shm, struct shm_round round,
-                                                int64_t total) {
-    shm_for_each_peer (peer, shm) {
-        const struct shm_slot *slot = shm_slot_in(peer->slot, round.row);
-        TRY(shm_await(shm, slot, round.flag));
-        if (unlikely(slot->total != total)) return shm_await_all_mismatched(shm, slot, total);
-    }
-    return MPI_SUCCESS;
-}
-
 /* Finishing. A member finishes every round, and in order. */
 
-COLD void shm_wake_all(const struct shm_group *shm);
-
-static ALWAYS_INLINE void shm_finish(const struct shm_group *shm, struct shm_round round) {
+static ALWAYS_INLINE void shm_finish(struct shm_group *shm, struct shm_round round) {
     enum { ROUNDS_PER_POLL = 128 };
+    shm->round = round.number;
     /* Releases this member's reads of the round, before a writer reuses that memory. */
     atomic_store_explicit(&shm->own_ack->round, round.number, memory_order_release);
     /* As in doorbell_notify(): a member raises `awaited_round` before it can fall asleep, so either
@@ -188,20 +196,9 @@ static ALWAYS_INLINE void shm_finish(const struct shm_group *shm, struct shm_rou
     doorbell_order();
     if (unlikely(round.number <=
                  atomic_load_explicit(&shm->header->awaited_round, memory_order_relaxed)))
-        shm_wake_all(shm);
+        shm_wake(shm, NULL, shm->size);
     /* A member that never has to wait must still move its other messages along. */
-    if (unlikely(round.number % ROUNDS_PER_POLL == 0)) progress_poll(shm->engine);
-}
-
-/* Publishes this member's payload and waits for everybody else's. This must be the first round of a
- * collective, or follow one that all have finished before they publish in this one. */
-static ALWAYS_INLINE MUST_USE int shm_publish_and_await_all(struct shm_group *shm,
-                                                            struct shm_round round, int64_t total) {
-    shm_publish_to_all(shm, round, total);
-    /* Not all members have finished that round yet. But they will have once the wait below is over,
-     * and nothing reads this before then, unless the group has failed. */
-    shm->finished = round.number - 1;
-    return shm_await_all(shm, round, total);
+    if (unlikely(round.number % ROUNDS_PER_POLL == 0) && shm->may_block) progress_poll(shm->engine);
 }
 
 /* Failing. */
@@ -211,33 +208,3 @@ static ALWAYS_INLINE MUST_USE int shm_publish_and_await_all(struct shm_group *sh
 COLD int shm_abandon(struct shm_group *shm, int error);
 /* The error for a collective on a group that some member has abandoned. */
 COLD int shm_refuse(const struct shm_group *shm);
-
-/* The waits themselves, for overflow.c to extend. */
-
-/* A wait for a member's flag or ack to come within bounds. */
-struct shm_wait {
-    struct shm_group *shm;
-    int member;
-    const _Atomic uint64_t *word;
-    uint64_t lowest, highest;
-};
-
-static inline struct shm_wait shm_ack_wait(struct shm_group *shm, int member, uint64_t number) {
-    return (struct shm_wait){shm, member, &shm->header->acks[member].round, number, UINT64_MAX};
-}
-
-static inline uint64_t shm_ack_of(const struct shm_group *shm, int member) {
-    /* Acquires the member's reads of the rounds that it has finished. */
-    return atomic_load_explicit(&shm->header->acks[member].round, memory_order_acquire);
-}
-
-/* The first part of a wait, which only spins or yields. True if that was enough. */
-bool shm_wait_briefly(const struct shm_wait *wait);
-/* Makes the members wake this one when they finish the round. */
-void shm_ask_for_acks(struct shm_group *shm, uint64_t number);
-/* The functions of a struct wait_kind whose subject starts with a struct shm_wait. */
-bool shm_wait_is_over(void *subject);
-void shm_wait_describe(void *subject, struct wait_account *account);
-int shm_wait_failure(void *subject);
-/* wait_until() for such a kind. It abandons the group if it fails. */
-MUST_USE int shm_wait_until(const struct wait_kind *kind, struct shm_wait *wait);

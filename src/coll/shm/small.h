@@ -1,7 +1,8 @@
 /* The barrier and the small allreduce of a flat group, which take one round: each member writes its
- * own slot and reads all the others. They are inlined into the MPI functions, because the
- * instructions of a few calls would take as long as the cache lines do. Whatever is slow anyway,
- * such as a long wait, is left to a call at the end, so that few values need saving. */
+ * own slot and reads all the others. This is shm_allreduce_by_tree() in a tree of one level. It is
+ * inlined into the MPI functions, because the instructions of a few calls would take as long as the
+ * cache lines do. Whatever is slow anyway, such as a long wait, is left to a call at the end, so
+ * that few values need saving. */
 #pragma once
 
 #include "coll/shm/round.h"
@@ -9,7 +10,7 @@
 /* Whether shm_small_round() may run now. If not, shm_run() takes the same round, after it has
  * waited for the slot to be free. */
 static ALWAYS_INLINE bool shm_is_ready_for_small(const struct shm_group *shm) {
-    return shm->is_flat && shm->round - shm->finished < SHM_SLOTS;
+    return shm->has_small_rounds && shm->round - shm->finished < SHM_SLOTS;
 }
 
 /* The rest of the round, once this member has published: it waits, reduces and finishes. */
@@ -21,11 +22,14 @@ int shm_small_conclude(struct shm_group *shm, const char *in, char *out, int64_t
  */
 static ALWAYS_INLINE int shm_small_round(struct shm_group *shm, const char *in, char *out,
                                          int64_t size, kernel *combine) {
-    struct shm_round round = shm_begin(shm, combine ? COLL_ALLREDUCE : COLL_BARRIER);
+    struct shm_round round = shm_current(shm, combine ? COLL_ALLREDUCE : COLL_BARRIER);
     const struct shm_slot *theirs = NULL;
     if (combine) copy_bytes(shm_slot_in(shm->own_slot, round.row)->payload, in, size);
-    shm_publish_to_all(shm, round, size);
-    shm->finished = round.number - 1; /* as in shm_publish_and_await_all() */
+    shm_set_flag(shm, round, size);
+    shm_notify_all(shm);
+    /* Not all members have finished that round yet. But they will have once the wait below is over,
+     * and nothing reads this before then, unless the group has failed. */
+    shm->finished = round.number - 1;
     shm_for_each_peer (peer, shm) {
         theirs = shm_slot_in(peer->slot, round.row);
         if (unlikely(!shm_spin_for_flag(shm, theirs, round.flag) || theirs->total != size))

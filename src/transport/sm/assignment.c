@@ -17,6 +17,7 @@
 #include "boot/boot.h"
 #include "config/parameters.h"
 #include "memory/segment.h"
+#include "os/place.h"
 #include "transport/sm/receive.h"
 #include "transport/sm/send.h"
 
@@ -113,6 +114,7 @@ static COLD void offer_rings(struct sm_endpoint *sm) {
     if (!parameters.btl_sm_private_rings || segment_reserve(size_of_rings(), &offset)) return;
     if (segment_map(offset, size_of_rings(), (void **)&sm->private_rings))
         return segment_release(offset, size_of_rings());
+    place_pages_here(sm->private_rings, size_of_rings());
     for (int i = 0; i < PRIVATE_RINGS; i++)
         reader_open(&sm->readers[1 + i], (struct ring *)(sm->private_rings + i * ring_size()));
     atomic_store_explicit(&sm->own_inbox->private_rings, offset, memory_order_relaxed);

@@ -4,6 +4,7 @@
 #include "boot/peer.h"
 #include "config/parameters.h"
 #include "memory/segment.h"
+#include "os/place.h"
 #include "transport/sm/assignment.h"
 #include "transport/sm/copy.h"
 #include "transport/sm/receive.h"
@@ -85,6 +86,7 @@ static int sm_prepare(struct sm_endpoint *sm) {
     TRY(segment_map_area(AREA_INBOXES + sm->endpoint->channel, area_size(), (void **)&sm->inboxes));
     TRY(dirtying_open(&sm->dirtying));
     sm->own_inbox = &sm->inboxes[boot.local_rank];
+    place_pages_here(sm->own_inbox, sizeof *sm->own_inbox);
     reader_open(sm->readers, &sm->own_inbox->shared_ring);
     sm->active[sm->active_count++] = sm->readers;
     sm->pool.inboxes = sm->inboxes;

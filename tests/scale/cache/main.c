@@ -181,6 +181,7 @@ static void describe_machine(const char *text) {
     int counts[DISTANCE_COUNT], length = 0, cores = 1;
     sscanf(text, "%3dx%3dx%3dx%3d%n", &counts[3], &counts[2], &counts[1], &counts[0], &length);
     if (!length || text[length]) fail("a machine is four numbers, such as 2x4x2x8");
+    setenv("SLUICE_coll_sm_topology", text, true);
     for (int level = 0; level < DISTANCE_COUNT; level++) {
         machine.cores_in[level] = cores *= counts[level];
         if (cores < 1 || cores > CORE_LIMIT) fail("a machine has 2 to %d cores", CORE_LIMIT);

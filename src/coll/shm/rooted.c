@@ -1,0 +1,236 @@
+/* The collectives in which a member waits only for those whose data it needs: the broadcast,
+ * gathers and scatters, and the v and w forms of an all-to-all.
+ *
+ * In all but the broadcast only the two ends of a block know its size, so they take one round
+ * whatever the sizes are. That round carries the small blocks, and announces the large ones, which
+ * follow as messages because those may be copied only once. */
+#include "coll/shm/task.h"
+
+enum { LARGEST_BLOCK = 8 << 10 };
+
+/* Passes a payload that has come from this member's parent on to its children. */
+static ALWAYS_INLINE int relay(struct shm_group *shm, struct shm_round round,
+                               const struct shm_route *route, const char *payload, int64_t size,
+                               int64_t total) {
+    if (route->children.count == 1) return MPI_SUCCESS;
+    char *copy;
+    TRY(shm_send_begin(shm, round, size, &copy));
+    copy_bytes(copy, payload, size);
+    return shm_send(shm, round, total, route->children.members, route->children.count);
+}
+
+static int send_bcast(struct shm_task *task, const struct shm_route *route,
+                      const struct buffer *data) {
+    struct shm_group *shm = task->shm;
+    int64_t total = task->total = buffer_size(data), step = shm_part_size(shm, total);
+    int64_t offset = shm_rounds_done(task) * step;
+    do {
+        struct shm_round round = shm_task_round(task);
+        int64_t size = min64(step, total - offset);
+        char *payload;
+        TRY(shm_send_begin(shm, round, size, &payload));
+        buffer_pack(data, offset, payload, size);
+        TRY(shm_send(shm, round, total, route->children.members, route->children.count));
+        shm_finish(shm, round);
+        offset += size;
+    } while (offset < total);
+    return MPI_SUCCESS;
+}
+
+/* The root's total decides the number of rounds, so a member that expects another stays in step. A
+ * leader passes each part on before it takes it, so that the levels overlap. */
+static int receive_bcast(struct shm_task *task, const struct shm_route *route,
+                         const struct buffer *data) {
+    struct shm_group *shm = task->shm;
+    int64_t room = buffer_size(data), offset, size;
+    struct shm_received part;
+    do {
+        struct shm_round round = shm_task_round(task);
+        TRY(shm_receive(shm, round, route->parent, &part));
+        int64_t step = shm_part_size(shm, part.total);
+        offset = shm_rounds_done(task) * step;
+        size = min64(step, part.total - offset);
+        const char *payload = shm_received_payload(shm, round, route->parent, part, size);
+        TRY(relay(shm, round, route, payload, size, part.total));
+        if (offset < room) buffer_unpack(data, offset, payload, min64(size, room - offset));
+        shm_finish_receiving(shm, round);
+    } while (offset + size < part.total);
+    task->total = part.total;
+    if (unlikely(part.total > room)) shm_note_mismatch(task, route->root, part.total, room);
+    return MPI_SUCCESS;
+}
+
+static ALWAYS_INLINE int bcast(struct shm_task *task, const struct buffer *data, int root) {
+    const struct shm_route *route = shm_route(task->shm, &task->shm->near, root);
+    return route->parent == NO_MEMBER ? send_bcast(task, route, data)
+                                      : receive_bcast(task, route, data);
+}
+
+int shm_bcast(struct shm_task *task) {
+    return bcast(task, &task->call->out.each, task->call->root);
+}
+
+/* For a few large blocks among many small or empty ones. */
+int shm_allgather_by_bcasts(struct shm_task *task) {
+    for (; task->turn < task->shm->size; task->turn++) {
+        struct buffer block = block_at(&task->call->out, task->turn);
+        if (buffer_size(&block)) TRY(bcast(task, &block, task->turn));
+        task->first_round = task->shm->round + 1;
+    }
+    return MPI_SUCCESS;
+}
+
+static void copy_own_block(struct shm_task *task, struct buffer to, struct buffer from) {
+    int64_t size = buffer_size(&from), room = buffer_size(&to);
+    if (size > room) shm_note_mismatch(task, task->shm->rank, size, room);
+    if (size && !buffers_coincide(&to, &from)) buffer_copy(&to, &from, min64(size, room));
+}
+
+/* A block may be shorter than this member expects. One of a negative `size` follows as a message.
+ */
+static int take_block(struct shm_task *task, struct shm_round round, int member,
+                      struct buffer block, const char *packed, int64_t size) {
+    if (size < 0) return shm_start_transfer(task->shm, round, STEP_RECEIVE, member, block);
+    int64_t room = buffer_size(&block);
+    if (unlikely(size > room)) shm_note_mismatch(task, member, size, room);
+    if (size && room) buffer_unpack(&block, 0, packed, min64(size, room));
+    return MPI_SUCCESS;
+}
+
+/* As with messages, an empty block is neither sent nor awaited. */
+static int give_to_root(struct shm_task *task, struct shm_round round, struct buffer block) {
+    struct shm_group *shm = task->shm;
+    int64_t size = buffer_size(&block);
+    bool is_large = size > LARGEST_BLOCK;
+    char *payload;
+    if (size == 0) return MPI_SUCCESS;
+    TRY(shm_send_begin(shm, round, is_large ? 0 : size, &payload));
+    if (!is_large) buffer_pack(&block, 0, payload, size);
+    TRY(shm_send(shm, round, is_large ? -1 : size, &task->call->root, 1));
+    return is_large ? shm_start_transfer(shm, round, STEP_SEND, task->call->root, block)
+                    : MPI_SUCCESS;
+}
+
+/* A payload with a block for each member starts with an entry for each. */
+struct block_entry {
+    int32_t start, size;
+};
+
+static int take_listed_block(struct shm_task *task, struct shm_round round, int member,
+                             struct buffer block, const char *payload) {
+    struct block_entry entry;
+    memcpy(&entry, payload + task->shm->rank * sizeof entry, sizeof entry);
+    return take_block(task, round, member, block, payload + entry.start, entry.size);
+}
+
+/* Takes the blocks of a gather, or of an all-to-all. Members start at different places. */
+static int take_from_each(struct shm_task *task, struct shm_round round) {
+    struct shm_group *shm = task->shm;
+    for (; task->turn < shm->size - 1; task->turn++) {
+        int member = shm->rank + 1 + task->turn;
+        if (member >= shm->size) member -= shm->size;
+        struct buffer block = block_at(&task->call->out, member);
+        struct shm_received received;
+        if (buffer_size(&block) == 0) continue;
+        TRY(shm_receive(shm, round, member, &received));
+        const char *payload = shm_received_payload(shm, round, member, received, received.total);
+        TRY(task->call->kind == COLL_GATHER
+                ? take_block(task, round, member, block, payload, received.total)
+                : take_listed_block(task, round, member, block, payload));
+    }
+    return MPI_SUCCESS;
+}
+
+int shm_gather(struct shm_task *task) {
+    struct shm_group *shm = task->shm;
+    const struct collective *call = task->call;
+    struct shm_round round = shm_task_round(task);
+    if (shm->rank == call->root) {
+        /* This comes first, since some programs pass the start of the result as their block. */
+        if (task->turn == 0 && !blocks_in_place(&call->in))
+            copy_own_block(task, block_at(&call->out, shm->rank), call->in.each);
+        TRY(take_from_each(task, round));
+    } else {
+        TRY(give_to_root(task, round, call->in.each));
+    }
+    shm_finish_receiving(shm, round);
+    return MPI_SUCCESS;
+}
+
+/* Publishes this member's blocks for the others, in a payload of at most `room` bytes of data. */
+static int give_to_each(struct shm_task *task, struct shm_round round,
+                        const struct shm_operands *readers, int64_t room) {
+    struct shm_group *shm = task->shm;
+    const struct blocks *in = &task->call->in;
+    int64_t largest = min64(LARGEST_BLOCK, (uint32_t)room / (uint32_t)shm->size);
+    int64_t start = shm->size * (int64_t)sizeof(struct block_entry), total = start;
+    for (int member = 0; member < shm->size; member++)
+        if (member != shm->rank && block_size(in, member) <= largest)
+            total += block_size(in, member);
+    char *payload;
+    TRY(shm_send_begin(shm, round, total, &payload));
+    bool has_large = false;
+    for (int member = 0; member < shm->size; member++) {
+        struct buffer block = block_at(in, member);
+        int64_t size = member == shm->rank ? 0 : buffer_size(&block);
+        struct block_entry entry = {(int32_t)start, size <= largest ? (int32_t)size : -1};
+        memcpy(payload + member * sizeof entry, &entry, sizeof entry);
+        has_large |= entry.size < 0;
+        if (entry.size <= 0) continue;
+        buffer_pack(&block, 0, payload + start, size);
+        start += size;
+    }
+    TRY(shm_send(shm, round, total, readers->members, readers->count));
+    for (int turn = 1; has_large && turn < shm->size; turn++) {
+        int member = (shm->rank + shm->size - turn) % shm->size;
+        if (block_size(in, member) > largest)
+            TRY(shm_start_transfer(shm, round, STEP_SEND, member, block_at(in, member)));
+    }
+    return MPI_SUCCESS;
+}
+
+/* The entries take at most a quarter of a cell. */
+enum { ROOM_FOR_BLOCKS = SHM_CELL_SIZE - SHM_MEMBER_LIMIT * sizeof(struct block_entry) };
+
+/* The payload goes down the tree whole, so where leaders must copy it, it is kept smaller. */
+int shm_scatter(struct shm_task *task) {
+    struct shm_group *shm = task->shm;
+    const struct collective *call = task->call;
+    const struct shm_route *route = shm_route(shm, &shm->near, call->root);
+    struct shm_round round = shm_task_round(task);
+    if (shm->rank == call->root) {
+        if (!shm_has_published(shm, round))
+            TRY(give_to_each(task, round, &route->children,
+                             ROOM_FOR_BLOCKS / (shm->is_flat ? 1 : 3)));
+        /* Some programs pass the start of the blocks as the root's own buffer. */
+        if (unlikely(buffers_share_address(&call->in.each, &call->out.each)))
+            TRY(shm_await_transfers(shm, &task->is_truncated));
+        if (!blocks_in_place(&call->out))
+            copy_own_block(task, call->out.each, block_at(&call->in, shm->rank));
+    } else {
+        struct shm_received received;
+        TRY(shm_receive(shm, round, route->parent, &received));
+        const char *payload =
+            shm_received_payload(shm, round, route->parent, received, received.total);
+        TRY(relay(shm, round, route, payload, received.total, received.total));
+        TRY(take_listed_block(task, round, call->root, call->out.each, payload));
+    }
+    shm_finish_receiving(shm, round);
+    return MPI_SUCCESS;
+}
+
+int shm_alltoall_varied(struct shm_task *task) {
+    struct shm_group *shm = task->shm;
+    const struct collective *call = task->call;
+    struct shm_round round = shm_task_round(task);
+    if (!shm_has_published(shm, round)) {
+        shm->list.count = 0;
+        for (int member = 0; member < shm->size; member++)
+            if (block_size(&call->in, member)) shm->list.members[shm->list.count++] = member;
+        TRY(give_to_each(task, round, &shm->list, ROOM_FOR_BLOCKS));
+        copy_own_block(task, block_at(&call->out, shm->rank), block_at(&call->in, shm->rank));
+    }
+    TRY(take_from_each(task, round));
+    shm_finish_receiving(shm, round);
+    return MPI_SUCCESS;
+}
