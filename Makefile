@@ -43,7 +43,7 @@ test: configure
 coverage:
 	rm -rf build-coverage
 	$(MAKE) test BUILD=build-coverage CMAKE_FLAGS="-DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Coverage"
-	gcovr --filter src/ --exclude src/transport/verbs/ build-coverage/src
+	gcovr --filter src/ build-coverage/src
 
 install: all
 	DESTDIR="$(DESTDIR)" cmake --install "$(BUILD)" --prefix "$(PREFIX)"

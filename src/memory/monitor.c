@@ -121,9 +121,10 @@ void monitor_abandon(void) {
     close(monitor.stop);
 }
 
-/* Widens [*start, *end) to the mappings that hold it. False unless all are private and anonymous:
- * the pages of a file or of shared memory can change with no report. */
-static bool find_private_mappings(uintptr_t *start, uintptr_t *end) {
+enum mapping_kind { MAPPING_ANONYMOUS, MAPPING_PRIVATE_FILE, MAPPING_SHARED };
+
+/* Widens [*start, *end) to the mappings that hold it. False unless all are of one kind. */
+static bool find_mappings(uintptr_t *start, uintptr_t *end, enum mapping_kind wanted) {
     FILE *maps = fopen("/proc/self/maps", "re");
     if (!maps) return false;
     uintptr_t covered = *start;
@@ -132,7 +133,9 @@ static bool find_private_mappings(uintptr_t *start, uintptr_t *end) {
     while (covered < *end &&
            fscanf(maps, "%lx-%lx %4s %*x %*s %lu%*[^\n]", &from, &to, permissions, &inode) == 4) {
         if (to <= covered) continue;
-        if (from > covered || permissions[3] != 'p' || inode != 0) break;
+        enum mapping_kind kind = inode ? MAPPING_PRIVATE_FILE : MAPPING_ANONYMOUS;
+        if (permissions[3] != 'p') kind = MAPPING_SHARED;
+        if (from > covered || kind != wanted) break;
         if (from < *start) *start = from;
         covered = to;
     }
@@ -142,9 +145,14 @@ static bool find_private_mappings(uintptr_t *start, uintptr_t *end) {
     return true;
 }
 
-/* Whole mappings, because watching a part splits one, and the program's mremap would then fail. */
+bool memory_is_shared(uintptr_t start, uintptr_t end) {
+    return find_mappings(&start, &end, MAPPING_SHARED);
+}
+
+/* The pages of a file or of shared memory can change with no report. This watches whole mappings,
+ * because watching a part splits one, and the program's mremap would then fail. */
 bool monitor_watch(uintptr_t start, uintptr_t end) {
-    return find_private_mappings(&start, &end) && watch_exactly(start, end);
+    return find_mappings(&start, &end, MAPPING_ANONYMOUS) && watch_exactly(start, end);
 }
 
 /* The kernel refuses this request, which changes nothing, while a report is on its way. */

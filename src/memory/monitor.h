@@ -18,3 +18,6 @@ bool monitor_watch(uintptr_t start, uintptr_t end);
 /* True if `lost` has heard of every loss from before this call. Call it with no lock that `lost`
  * takes. It takes the monitor's only if a report is being handled at that moment. */
 bool monitor_is_current(void);
+
+/* Whether all of [start, end) is mapped with MAP_SHARED. This needs no running monitor. */
+bool memory_is_shared(uintptr_t start, uintptr_t end);

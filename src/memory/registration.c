@@ -19,7 +19,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 struct sluice_cache {
@@ -34,6 +33,7 @@ struct sluice_cache {
     struct sluice_registrar registrar;
     struct counters *counters;
     int64_t pinned, pinned_limit; /* in bytes */
+    int64_t unmonitored;          /* registrations that a monitor might have let it keep */
     struct list node;
 };
 
@@ -46,6 +46,9 @@ struct cache_entry {
     bool findable; /* it is in its cache's tree */
 };
 
+/* A job with only a few large messages loses little, and is not told that it has no monitor. */
+enum { UNMONITORED_TO_REPORT = 100 };
+
 enum monitor_state { MONITOR_UNTRIED, MONITOR_RUNNING, MONITOR_ABSENT };
 
 /* What the caches share. A hit writes none of it. */
@@ -56,6 +59,7 @@ static struct cache_registry {
     struct range *owned;                      /* written under the locks of all channels */
     pthread_mutex_t starting_lock;            /* lets only one channel start the monitor */
     _Atomic enum monitor_state monitor_state; /* storing it publishes the monitor's descriptors */
+    int monitor_error; /* the errno of a monitor that was wanted, and is absent */
     bool handles_fork, in_forked_child;
 } registry = {.lock = PTHREAD_MUTEX_INITIALIZER,
               .caches = LIST_INITIALIZER(registry.caches),
@@ -198,16 +202,21 @@ void registration_cache_close(struct sluice_cache *cache) {
     while (registry.owned) forget_owned(registry.owned);
 }
 
+static void report_no_monitor(void) {
+    report_warning("leave-pinned",
+                   "buffers are registered for each transfer, which is slower, because %s. Buffers "
+                   "from MPI_Alloc_mem stay registered; mpi_leave_pinned 0 silences this.",
+                   registry.monitor_error == EINVAL
+                       ? "this kernel's userfaultfd cannot watch them (that takes Linux 5.11 on "
+                         "x86-64, and 6.10 on arm64)"
+                       : "the system call userfaultfd is missing or forbidden here");
+}
+
 static void start_monitor(void) {
     bool running = parameters.mpi_leave_pinned != 0 && monitor_start(&registry.lock, pages_lost);
+    registry.monitor_error = running || !parameters.mpi_leave_pinned ? 0 : errno;
     registry.monitor_state = running ? MONITOR_RUNNING : MONITOR_ABSENT;
-    if (!running && parameters.mpi_leave_pinned == 1)
-        report_warning(
-            "leave-pinned",
-            "mpi_leave_pinned is 1, but userfaultfd cannot be used here (%s), so buffers "
-            "are registered for each transfer. Allow that system call, or take buffers "
-            "from MPI_Alloc_mem, which stay registered.",
-            strerror(errno));
+    if (!running && parameters.mpi_leave_pinned == 1) report_no_monitor();
 }
 
 /* The monitor starts with the first buffer, so that a job of small messages has no thread. */
@@ -275,6 +284,9 @@ struct sluice_registration *registration_acquire(struct sluice_cache *cache, con
     cache->counters->registration_misses++;
     bool cacheable = is_host && ((monitor_runs() && monitor_watch(start, end)) ||
                                  range_covering(registry.owned, first, first + size));
+    if (is_host && !cacheable && registry.monitor_error &&
+        ++cache->unmonitored == UNMONITORED_TO_REPORT)
+        report_no_monitor();
     if (!(entry = malloc(sizeof *entry))) return NULL;
     *entry = (struct cache_entry){.registration = {(void *)start, end - start, NULL},
                                   .cache = cache,

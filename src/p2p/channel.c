@@ -210,6 +210,7 @@ void p2p_finalize(void) {
     messaging.is_closing = true;
     int error = end_links();
     if (error) report_warning("finalize", "%s", error_sentence(error));
+    progress_thread_release();
     dispatch_finalize();
     wireup_finalize();
     requests_finalize();

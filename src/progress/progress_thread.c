@@ -16,6 +16,7 @@ struct progress_thread {
 static struct {
     struct progress_thread *thread;
     int users;
+    bool is_kept;
 } running;
 
 static bool must_stop(void *self) {
@@ -55,4 +56,19 @@ void progress_thread_stop(void) {
     pthread_join(thread->id, NULL);
     call_resume(call);
     free(thread);
+}
+
+bool progress_thread_is_running(void) {
+    return running.users > 0;
+}
+
+int progress_thread_keep(void) {
+    if (!running.is_kept) TRY(progress_thread_start());
+    running.is_kept = true;
+    return MPI_SUCCESS;
+}
+
+void progress_thread_release(void) {
+    if (running.is_kept) progress_thread_stop();
+    running.is_kept = false;
 }

@@ -63,6 +63,10 @@ bool progress_may_skip_poll(struct engine *engine);
  * need the whole process. */
 int progress_thread_start(void);
 void progress_thread_stop(void);
+bool progress_thread_is_running(void);
+/* A start for a transport, which has no safe place to stop it. The release ends all such starts. */
+int progress_thread_keep(void);
+void progress_thread_release(void);
 
 /* Opens channel 0's engine, on a host with so many ranks and CPUs for them. */
 int wait_init(int ranks, int cpus);

@@ -49,7 +49,9 @@ int world_init(int required, int *provided) {
     }
     /* Open MPI 4 locks at every level above the lowest, and programs depend on it unawares: PETSc
      * asks for MPI_THREAD_FUNNELED, and PT-Scotch then calls MPI from two threads at once. */
-    if (required == MPI_THREAD_SINGLE && !threaded && !tool_is_threaded()) call_set_locking(false);
+    if (required == MPI_THREAD_SINGLE && !threaded && !tool_is_threaded() &&
+        !progress_thread_is_running())
+        call_set_locking(false);
     thread_level = required;
     if (provided) *provided = required;
     main_thread = pthread_self();

@@ -28,10 +28,14 @@ def launch(case, *flags, ranks=2, locked_kib=None, **options):
                     **options)
 
 
-class Verbs(unittest.TestCase):
-    def counters(self, case, *flags, **options):
+class TrafficTest(unittest.TestCase):
+    def counters(self, case, *flags, warning=None, **options):
+        """Run a job that must pass, and must say nothing but one warning with these words."""
         job = launch(case, *flags, **options)
-        self.assertEqual((job.returncode, job.stderr), (0, ""))
+        self.assertEqual(job.returncode, 0, job.stderr)
+        said = " ".join(job.stderr.split())
+        self.assertEqual(said.count("sluice:"), 1 if warning else 0, said)
+        self.assertRegex(said, warning or "^$")
         return {name: int(value) for name, value in map(str.split, job.stdout.splitlines())}
 
     def refusal(self, case, *flags, **options):
@@ -39,6 +43,8 @@ class Verbs(unittest.TestCase):
         self.assertNotEqual(job.returncode, 0)
         return " ".join(job.stderr.split())
 
+
+class Verbs(TrafficTest):
     def assert_cached_and_never_stale(self, case, *flags, **options):
         seen = self.counters(case, *flags, **options)
         self.assertGreater(seen["registration_hits"], 0)
@@ -68,7 +74,8 @@ class Verbs(unittest.TestCase):
         self.assertEqual(seen["verbs_copied_transfers"], 0)
 
     def test_read_only_buffers_are_copied(self):
-        self.assertEqual(self.counters("read-only", *VERBS)["verbs_copied_transfers"], 2)
+        seen = self.counters("read-only", *VERBS, warning="are copied.*read-only")
+        self.assertEqual(seen["verbs_copied_transfers"], 2)
 
     def test_puts_and_gets_use_rdma(self):
         # The first of the 12 travels as a message, whose reply brings the keys.
@@ -76,13 +83,15 @@ class Verbs(unittest.TestCase):
         self.assertEqual(self.counters("stopped-target", *VERBS)["verbs_window_accesses"], 2)
 
     def test_huge_windows_are_not_made_resident(self):
-        self.assertEqual(self.counters("sparse-window", *VERBS)["verbs_window_accesses"], 0)
+        seen = self.counters("sparse-window", *VERBS, warning="go as messages.*ulimit -l")
+        self.assertEqual(seen["verbs_window_accesses"], 0)
 
     @jobs.needs("prlimit", "setpriv")
     def test_low_limit_on_locked_memory(self):
-        for case in "sizes", "window":
-            seen = self.counters(case, *VERBS, locked_kib=2048)
-            self.assertGreater(seen["registration_evictions"], 0)
+        seen = self.counters("sizes", *VERBS, locked_kib=2048)
+        self.assertGreater(seen["registration_evictions"], 0)
+        job = launch("window", *VERBS, locked_kib=2048)
+        self.assertEqual((job.returncode, job.stderr.count("go as messages")), (0, 1), job.stderr)
         said = self.refusal("sizes", *VERBS, locked_kib=64)
         self.assertIn("limited to 64 KiB", said)
         self.assertIn("ulimit -l unlimited", said)
@@ -95,6 +104,18 @@ class Verbs(unittest.TestCase):
     def test_many_links_close(self):
         seen = self.counters("all-to-all", *VERBS, ranks=24)
         self.assertEqual(seen["verbs_connections"], 23)
+
+    def test_idle_connections_give_their_queue_pairs_back(self):
+        seen = self.counters("large-all-to-all", *VERBS, "--mca", "btl_verbs_queue_pairs", 4,
+                             ranks=8, warning="more peers than queue pairs.*btl_verbs_queue_pairs")
+        self.assertGreaterEqual(seen["verbs_idle_closes"], 4)
+
+    def test_peers_that_compute_do_not_hold_all_queue_pairs(self):
+        self.counters("workers", *VERBS, "--mca", "btl_verbs_queue_pairs", 5, ranks=10,
+                      warning="more peers than queue pairs")
+
+    def test_a_window_outlasts_a_fork(self):
+        self.assertGreater(self.counters("forked-window", *VERBS)["verbs_window_accesses"], 0)
 
     def assert_late_receiver_gets_all(self, *flags, **options):
         job = jobs.mpirun("-n", 20, *VERBS, "--mca", "btl_verbs_receive_buffers", 8, *flags,

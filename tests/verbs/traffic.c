@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { WORDS = 1 << 14, BYTES = WORDS * sizeof(long), MANY_CHUNKS = 45 * WORDS + 3 };
@@ -106,7 +107,7 @@ static void read_only(void) {
     swap(out, in, WORDS, 1, 0);
 }
 
-/* The first put is from memory that cannot be registered. */
+/* The second put, which is the first by RDMA, is from memory that cannot be registered. */
 static void window(void) {
     /* Several chunks, but small enough to be registered under the usual limit of 8 MiB. */
     struct rlimit locked;
@@ -120,7 +121,7 @@ static void window(void) {
     for (int count = blocks * WORDS, turn = 0; count; count /= 9, turn++) {
         EXPECT(mprotect(out, blocks * BYTES, PROT_READ | PROT_WRITE) == 0);
         fill(out, count, turn);
-        if (turn == 0) EXPECT(mprotect(out, blocks * BYTES, PROT_READ) == 0);
+        if (turn == 1) EXPECT(mprotect(out, blocks * BYTES, PROT_READ) == 0);
         MPI_Win_fence(0, win);
         MPI_Put(out, count, MPI_LONG, peer, turn, count, MPI_LONG, win);
         MPI_Win_fence(0, win);
@@ -223,21 +224,93 @@ static void partings(void) {
     if (!is_child) MPI_Close_port(port);
 }
 
-/* Every rank then has a link to every other to close. */
-static void all_to_all(void) {
-    long *out = must_allocate(world_size, sizeof *out), *in = must_allocate(world_size, sizeof *in);
+static void exchange_with_all(int count, long stamp) {
+    long *out = must_allocate(count + world_size, sizeof *out);
+    long *in = must_allocate((size_t)world_size * count, sizeof *in);
     MPI_Request *requests = must_allocate(2 * world_size, sizeof *requests);
-    fill(out, world_size, 1);
+    fill(out, count + world_size, stamp);
     for (int rank = 0; rank < world_size; rank++) {
-        MPI_Irecv(&in[rank], 1, MPI_LONG, rank, 0, MPI_COMM_WORLD, &requests[rank]);
-        MPI_Isend(&out[rank], 1, MPI_LONG, rank, 0, MPI_COMM_WORLD, &requests[world_size + rank]);
+        MPI_Irecv(in + (size_t)rank * count, count, MPI_LONG, rank, 0, MPI_COMM_WORLD,
+                  &requests[rank]);
+        MPI_Isend(out + rank, count, MPI_LONG, rank, 0, MPI_COMM_WORLD,
+                  &requests[world_size + rank]);
     }
     MPI_Waitall(2 * world_size, requests, MPI_STATUSES_IGNORE);
     for (int rank = 0; rank < world_size; rank++)
-        EXPECT_EQUAL(in[rank], world_size + rank + world_rank);
+        expect_filled_by(rank + world_rank, in + (size_t)rank * count, count, stamp);
     free(out);
     free(in);
     free(requests);
+}
+
+/* Every rank then has a link to every other to close. */
+static void all_to_all(void) {
+    exchange_with_all(1, 1);
+}
+
+static void large_all_to_all(void) {
+    exchange_with_all(WORDS / 4, 1);
+}
+
+/* Blocks of several chunks, so that connections close in the middle of striped messages. */
+static void huge_all_to_all(void) {
+    for (int round = 0; round < 2; round++) exchange_with_all(MANY_CHUNKS / 2, round);
+}
+
+static void stream(void) {
+    long *out = must_allocate(MANY_CHUNKS, sizeof *out),
+         *in = must_allocate(MANY_CHUNKS, sizeof *in);
+    for (int round = 0; round < 6; round++) {
+        fill(out, MANY_CHUNKS, round);
+        swap(out, in, MANY_CHUNKS, round, 0);
+    }
+    free(out);
+    free(in);
+}
+
+static void repeat(void) {
+    long *both = map(NULL, 2 * BYTES, PRIVATE);
+    for (int round = 0; round < 40; round++) swap_twice(both, round, 0);
+}
+
+/* Each worker leaves MPI once it has its task, and stays away until all have theirs. */
+static void workers(void) {
+    long *pids = must_allocate(world_size, sizeof *pids);
+    sigset_t wake;
+    sigemptyset(&wake);
+    sigaddset(&wake, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &wake, NULL);
+    for (int rank = 1; rank < world_size && world_rank == 0; rank++)
+        MPI_Sendrecv(NULL, 0, MPI_LONG, rank, 0, &pids[rank], 1, MPI_LONG, rank, 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+    for (int rank = 1; rank < world_size && world_rank == 0; rank++)
+        EXPECT(kill((pid_t)pids[rank], SIGUSR1) == 0);
+    if (world_rank > 0) {
+        MPI_Recv(NULL, 0, MPI_LONG, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(&(long){getpid()}, 1, MPI_LONG, 0, 0, MPI_COMM_WORLD);
+        EXPECT(sigwait(&wake, &(int){0}) == 0);
+    }
+    free(pids);
+}
+
+/* The program writes to a window in its own pages while a child shares them. */
+static void forked_window(void) {
+    long *memory = map(NULL, BYTES, PRIVATE), *out = map(NULL, BYTES, PRIVATE);
+    MPI_Win win;
+    MPI_Win_create(memory, BYTES, sizeof *memory, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    for (int round = 0; round < 3; round++) {
+        pid_t child = fork();
+        EXPECT(child >= 0);
+        while (child == 0) pause();
+        memset(memory, 0, BYTES);
+        EXPECT(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
+        fill(out, WORDS, round);
+        MPI_Win_fence(0, win);
+        MPI_Put(out, WORDS, MPI_LONG, peer, 0, WORDS, MPI_LONG, win);
+        MPI_Win_fence(0, win);
+        expect_filled_by(peer, memory, WORDS, round);
+    }
+    MPI_Win_free(&win);
 }
 
 struct lane {
@@ -299,7 +372,7 @@ static void run_and_count(void (*run)(void)) {
     static const char *const names[] = {"registration_hits",          "registration_evictions",
                                         "registration_invalidations", "verbs_rdma_transfers",
                                         "verbs_copied_transfers",     "verbs_window_accesses",
-                                        "verbs_connections"};
+                                        "verbs_connections",          "verbs_idle_closes"};
     enum { COUNTERS = sizeof names / sizeof *names };
     MPI_T_pvar_session session;
     MPI_T_pvar_handle handles[COUNTERS];
@@ -316,6 +389,7 @@ static void run_and_count(void (*run)(void)) {
         printf("%s %llu\n", names[n], value);
     }
     if (is_reporter) print_level(session, "ofi_buffers");
+    if (is_reporter) print_level(session, "verbs_buffers");
     MPI_T_pvar_session_free(&session);
 }
 
@@ -323,12 +397,24 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {{"reuse", reuse_alone},           {"reuse-threads", reuse_in_threads},
-                 {"allocated", allocated},         {"sizes", sizes},
-                 {"read-only", read_only},         {"window", window},
-                 {"sparse-window", sparse_window}, {"stopped-target", stopped_target},
-                 {"lost-peer", lost_peer},         {"partings", partings},
-                 {"all-to-all", all_to_all},       {"channels", channels}};
+    } cases[] = {{"reuse", reuse_alone},
+                 {"reuse-threads", reuse_in_threads},
+                 {"allocated", allocated},
+                 {"sizes", sizes},
+                 {"read-only", read_only},
+                 {"window", window},
+                 {"sparse-window", sparse_window},
+                 {"stopped-target", stopped_target},
+                 {"lost-peer", lost_peer},
+                 {"partings", partings},
+                 {"all-to-all", all_to_all},
+                 {"channels", channels},
+                 {"large-all-to-all", large_all_to_all},
+                 {"huge-all-to-all", huge_all_to_all},
+                 {"stream", stream},
+                 {"repeat", repeat},
+                 {"workers", workers},
+                 {"forked-window", forked_window}};
     size_t c = 0;
     EXPECT(argc == 2);
     while (strcmp(argv[1], cases[c].name) != 0) EXPECT(++c < sizeof cases / sizeof *cases);

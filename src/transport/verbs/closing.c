@@ -4,18 +4,19 @@
  *
  * The farewell tells the peer that this end is about to stop answering, and that this is no
  * failure. It is the last send on the connection itself, so it cannot be lost or overtake a frame,
- * and the peer's card acknowledges it even while the peer computes.
+ * and the peer's card acknowledges it even while the peer computes. A connection that is not open
+ * has no such way, and says its farewell in a greeting.
  *
  * Destroying a queue pair makes its driver discard its completions, and a buffer of the shared
  * receive queue that one of them names would never be posted again. So it is first stopped, and is
  * destroyed once the card has reported its last receive and a poll has emptied the completion
- * queue. Older soft-RoCE makes no such report, so a timer stands in for it. */
+ * queue. Some drivers make no such report, so a timer stands in for it. */
 #include "transport/verbs/verbs.h"
 
 enum { LAST_RECEIVE_WAIT_NS = 1000000000 };
 
 static void free_when_possible(struct verbs_connection *connection) {
-    if (!connection->link && connection->is_quiet && list_is_empty(&connection->closing_node))
+    if (connection->is_quiet && list_is_empty(&connection->closing_node))
         list_append(&connection->endpoint->quiet, &connection->closing_node);
 }
 
@@ -34,16 +35,17 @@ static void assume_last_receive(struct timer *timer) {
 void verbs_stop(struct verbs_connection *connection) {
     if (connection->state == CONNECTION_STOPPED) return free_when_possible(connection);
     connection->endpoint->leaving_count -= connection->state == CONNECTION_LEAVING;
+    verbs_pool_forget(connection);
+    verbs_stripes_free(connection);
     connection->state = CONNECTION_STOPPED;
     list_remove(&connection->closing_node);
     list_remove(&connection->greeting_node);
     timer_stop(&connection->timer);
     struct ibv_qp_attr next = {.qp_state = IBV_QPS_ERR};
-    if (connection->qp && verbs.ibv.modify_qp(connection->qp, &next, IBV_QP_STATE) != 0) {
-        verbs.ibv.destroy_qp(connection->qp); /* it never started, or the card is beyond use */
-        connection->qp = NULL;
-    }
-    if (connection->is_quiet || !connection->qp) return verbs_note_last_receive(connection);
+    if (connection->qp && verbs.ibv.modify_qp(connection->qp, &next, IBV_QP_STATE) != 0)
+        verbs_queue_pair_free(connection); /* the card is beyond use */
+    if (connection->is_quiet || !connection->qp || connection->receive_block)
+        return verbs_note_last_receive(connection);
     verbs_timer_start(connection, assume_last_receive, LAST_RECEIVE_WAIT_NS);
 }
 
@@ -61,7 +63,7 @@ void verbs_take_farewell(struct verbs_connection *connection) {
 static bool uses_program_memory(const struct verbs_connection *connection) {
     for (uint32_t request = connection->retired; request != connection->posted; request++)
         if (connection->work[request % SEND_DEPTH].reader) return true;
-    return !list_is_empty(&connection->accesses);
+    return !list_is_empty(&connection->accesses) || verbs_stripes_are_reading(connection);
 }
 
 void verbs_disconnect(struct sluice_link *link) {
@@ -75,30 +77,42 @@ void verbs_disconnect(struct sluice_link *link) {
         return verbs_accesses_fail(connection);
     }
 
-    bool was_open = connection->state == CONNECTION_OPEN;
+    /* A peer that has never been heard from knows nothing that it would have to forget. */
+    if (!connection->is_heard && !connection->epoch) return verbs_stop(connection);
+
+    enum verbs_state state = connection->state;
     timer_stop(&connection->timer);
     list_remove(&connection->greeting_node);
+    verbs_pool_forget(connection);
     connection->state = CONNECTION_LEAVING;
     connection->endpoint->leaving_count++;
-    if (!was_open)
-        verbs_greeting_withdraw(connection);
-    else if (verbs_queues_have_room(connection))
+    connection->has_farewell = state >= CONNECTION_OPEN;
+    /* The peer of a drained connection may or may not still have its queue pair. */
+    if (!connection->has_farewell || state == CONNECTION_DRAINED) verbs_greet(connection);
+    if (!connection->has_farewell || connection->state == CONNECTION_STOPPED) return;
+    if (verbs_queues_have_room(connection))
         verbs_post_farewell(connection);
     else
-        list_append(&connection->endpoint->farewells_due, &connection->closing_node);
+        list_append(&connection->endpoint->last_sends_due, &connection->closing_node);
 }
 
 bool verbs_closings_advance(struct verbs_endpoint *self, bool has_emptied_completions) {
     bool advanced = has_emptied_completions && !list_is_empty(&self->quiet);
-    if (advanced)
-        list_for_each (node, &self->quiet)
-            verbs_connection_free(container_of(node, struct verbs_connection, closing_node));
-    list_for_each (node, &self->farewells_due) {
+    while (advanced && !list_is_empty(&self->quiet)) {
+        struct verbs_connection *connection =
+            container_of(list_pop(&self->quiet), struct verbs_connection, closing_node);
+        verbs_queue_pair_free(connection); /* for the pool, even if the core keeps the link */
+        if (!connection->link) verbs_connection_free(connection);
+    }
+    list_for_each (node, &self->last_sends_due) {
         struct verbs_connection *connection =
             container_of(node, struct verbs_connection, closing_node);
         if (!verbs_queues_have_room(connection)) continue;
         list_remove(node);
-        verbs_post_farewell(connection);
+        if (connection->state == CONNECTION_LEAVING)
+            verbs_post_farewell(connection);
+        else
+            verbs_pool_drain(connection);
         advanced = true;
     }
     return advanced;

@@ -3,6 +3,7 @@
  *
  * A small frame is copied into the work request, and only now and then asks for a completion, which
  * retires all the requests before it. Any other holds a shared buffer, so it always asks. */
+#include "base/map.h"
 #include "base/report.h"
 #include "config/parameters.h"
 #include "transport/verbs/verbs.h"
@@ -16,6 +17,7 @@ enum {
     SIGNAL_EVERY = SEND_DEPTH / 4,
     MOST_SLOTS_HELD = 16,
     MOST_READS = 16,
+    COMMON_INLINE = 96,       /* what Broadcom's and Intel's cards take */
     RETRY_LIMIT = 6,          /* soft-RoCE takes the most, 7, to mean "for ever" */
     RETRY_FOR_EVER = 7,       /* as every card does for a receiver that is not ready */
     NOT_READY_PAUSE_CODE = 12 /* 0.64 ms */
@@ -29,8 +31,9 @@ struct verbs_connection *verbs_connection_at(const struct verbs_endpoint *self, 
 
 static void enter_in_table(struct verbs_connection *connection) {
     struct verbs_endpoint *self = connection->endpoint;
-    uint32_t index = 0;
+    uint32_t index = self->first_free;
     while (verbs_connection_at(self, index)) index++;
+    self->first_free = index + 1;
     if (index == self->connection_capacity) {
         self->connection_capacity = 2 * self->connection_capacity + 16;
         struct verbs_connection **larger =
@@ -44,28 +47,10 @@ static void enter_in_table(struct verbs_connection *connection) {
 
 void verbs_fail(struct verbs_connection *connection, const char *action, const char *cause) {
     char text[512];
-    (void)snprintf(text, sizeof text, "%s could not %s: %s", verbs.device.name, action, cause);
+    (void)snprintf(text, sizeof text, "%s could not %s: %s", verbs.devices->name, action, cause);
     if (connection->state == CONNECTION_STOPPED) return;
     verbs_stop(connection);
     if (connection->link) connection->endpoint->core->link_failed(connection->link, text);
-}
-
-/* No query tells how much a card can send inline, so this asks for less until it agrees. */
-static struct ibv_qp *make_queue_pair(struct verbs_connection *connection) {
-    struct verbs_endpoint *self = connection->endpoint;
-    for (;; self->inline_wish /= 2) {
-        struct ibv_qp_init_attr shape = {.qp_context = connection,
-                                         .send_cq = self->completions,
-                                         .recv_cq = self->completions,
-                                         .srq = self->receives,
-                                         .cap = {.max_send_wr = SEND_DEPTH,
-                                                 .max_send_sge = 1,
-                                                 .max_inline_data = self->inline_wish},
-                                         .qp_type = IBV_QPT_RC};
-        struct ibv_qp *qp = verbs.ibv.create_qp(self->domain, &shape);
-        connection->inline_limit = shape.cap.max_inline_data;
-        if (qp || errno != EINVAL || !self->inline_wish) return qp;
-    }
 }
 
 void verbs_connect(struct sluice_link *link, const void *address, size_t size) {
@@ -73,66 +58,104 @@ void verbs_connect(struct sluice_link *link, const void *address, size_t size) {
     link->state = connection;
     connection->endpoint = link->endpoint->state;
     connection->link = link;
-    list_init(&connection->accesses);
     connection->peer = link->peer;
+    connection->state = CONNECTION_GREETING;
+    list_init(&connection->accesses);
     list_init(&connection->greeting_node);
+    list_init(&connection->pool_node);
     list_init(&connection->closing_node);
     list_init(&connection->transfers);
     list_init(&connection->busy_node);
     memcpy(&connection->peer_address, address, (size_t)min64(size, sizeof(struct verbs_address)));
     enter_in_table(connection);
+    if (auth_random(connection->challenge, AUTH_CHALLENGE_SIZE) != 0)
+        verbs_fail(connection, "greet it", "the kernel gave no random bytes");
+    else if (!connection->endpoint->is_accepting)
+        verbs_greet(connection);
+}
 
+/* No query tells how much a card can send inline, so this asks for less until it agrees. Broadcom's
+ * provider refuses without setting errno. */
+static struct ibv_qp *create_queue_pair(struct verbs_connection *connection) {
+    struct verbs_endpoint *self = connection->endpoint;
+    for (uint32_t wish = self->inline_wish;;
+         wish = wish > COMMON_INLINE ? COMMON_INLINE : wish / 2) {
+        struct ibv_qp_init_attr shape = {.qp_context = connection,
+                                         .send_cq = self->rails->completions,
+                                         .recv_cq = self->rails->completions,
+                                         .srq = self->receives,
+                                         .cap = {SEND_DEPTH,
+                                                 self->receives ? 0 : (uint32_t)self->block_buffers,
+                                                 1, !self->receives, wish},
+                                         .qp_type = IBV_QPT_RC};
+        errno = EINVAL;
+        struct ibv_qp *qp = verbs.ibv.create_qp(self->rails->domain, &shape);
+        connection->inline_limit = shape.cap.max_inline_data;
+        if (qp) self->inline_wish = wish;
+        if (qp || errno == ENOMEM || !wish) return qp;
+    }
+}
+
+int verbs_queue_pair_start(struct ibv_qp *qp, const struct verbs_device *device) {
     struct ibv_qp_attr next = {.qp_state = IBV_QPS_INIT,
-                               .qp_access_flags = verbs_remote_access(),
-                               .port_num = verbs.device.port_number};
-    int fields = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-    connection->qp = make_queue_pair(connection);
-    int error = connection->qp ? verbs.ibv.modify_qp(connection->qp, &next, fields) : errno;
-    if (error)
-        verbs_fail(connection, "make a queue pair", verbs_cause(error).text);
-    else
-        verbs_greeting_begin(connection);
+                               .qp_access_flags = device == verbs.devices ? verbs_remote_access()
+                                                                          : IBV_ACCESS_REMOTE_READ,
+                               .pkey_index = device->partition_index,
+                               .port_num = device->port_number};
+    return verbs.ibv.modify_qp(
+        qp, &next, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+}
+
+int verbs_queue_pair_make(struct verbs_connection *connection) {
+    if (!(connection->qp = create_queue_pair(connection))) return errno;
+    connection->endpoint->pool_count++;
+    connection->work = allocate_or_abort(SEND_DEPTH * sizeof *connection->work, "a connection");
+    int error = verbs_queue_pair_start(connection->qp, verbs.devices);
+    if (!error && !verbs_receives_add(connection)) error = errno;
+    if (error) verbs_queue_pair_free(connection);
+    return error;
 }
 
 uint8_t verbs_read_depth(void) {
-    const struct ibv_device_attr *limits = &verbs.device.limits;
-    return (uint8_t)min64(MOST_READS, min64(limits->max_qp_rd_atom, limits->max_qp_init_rd_atom));
+    int64_t depth = MOST_READS;
+    for (int d = 0; d < verbs.device_count; d++) {
+        const struct ibv_device_attr *limits = &verbs.devices[d].limits;
+        depth = min64(depth, min64(limits->max_qp_rd_atom, limits->max_qp_init_rd_atom));
+    }
+    return (uint8_t)depth;
 }
 
 /* Packet numbers start at random, so that no earlier user of the queue pair's number is heard. */
-static uint32_t first_packet(const uint8_t *challenge) {
-    return (uint32_t)challenge[1] << 16 | (uint32_t)challenge[2] << 8 | challenge[3];
+static uint32_t first_packet(const uint8_t *challenge, uint32_t epoch) {
+    return hash_bytes(epoch, challenge, AUTH_CHALLENGE_SIZE) % (1 << 24);
 }
 
-bool verbs_listen(struct verbs_connection *connection, uint32_t peer_qp, uint8_t peer_reads) {
-    uint8_t reads = (uint8_t)min64(verbs_read_depth(), peer_reads);
-    struct ibv_qp_attr next = {
-        .qp_state = IBV_QPS_RTR,
-        .ah_attr = verbs_path_to(&connection->peer_address),
-        .path_mtu = (enum ibv_mtu)min64(verbs.device.address.mtu, connection->peer_address.mtu),
-        .dest_qp_num = peer_qp,
-        .rq_psn = first_packet(connection->peer_challenge),
-        .sq_psn = first_packet(connection->challenge),
-        .max_dest_rd_atomic = reads,
-        .max_rd_atomic = reads,
-        .min_rnr_timer = NOT_READY_PAUSE_CODE,
-        .timeout = (uint8_t)parameters.btl_verbs_timeout,
-        .retry_cnt = RETRY_LIMIT,
-        .rnr_retry = RETRY_FOR_EVER};
+int verbs_queue_pair_join(const struct verbs_connection *connection, struct ibv_qp *qp,
+                          const struct verbs_device *device, const struct verbs_port *peer_port,
+                          uint32_t peer_qp) {
+    uint8_t reads = (uint8_t)min64(verbs_read_depth(), connection->peer_reads);
+    struct ibv_qp_attr next = {.qp_state = IBV_QPS_RTR,
+                               .ah_attr = verbs_path_to(device, peer_port),
+                               .path_mtu = (enum ibv_mtu)min64(device->address.mtu, peer_port->mtu),
+                               .dest_qp_num = peer_qp,
+                               .rq_psn =
+                                   first_packet(connection->peer_challenge, connection->epoch),
+                               .sq_psn = first_packet(connection->challenge, connection->epoch),
+                               .max_dest_rd_atomic = reads,
+                               .max_rd_atomic = reads,
+                               .min_rnr_timer = NOT_READY_PAUSE_CODE,
+                               .timeout = (uint8_t)parameters.btl_verbs_timeout,
+                               .retry_cnt = RETRY_LIMIT,
+                               .rnr_retry = RETRY_FOR_EVER};
     int error =
-        verbs.ibv.modify_qp(connection->qp, &next,
+        verbs.ibv.modify_qp(qp, &next,
                             IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                                 IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
     next.qp_state = IBV_QPS_RTS;
-    if (!error)
-        error = verbs.ibv.modify_qp(connection->qp, &next,
-                                    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
-                                        IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
-    if (error)
-        verbs_fail(connection, "connect", verbs_cause(error).text);
-    else
-        connection->state = CONNECTION_LISTENING;
-    return !error;
+    if (error) return error;
+    return verbs.ibv.modify_qp(qp, &next,
+                               IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
+                                   IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
 }
 
 static struct verbs_work retire_oldest(struct verbs_connection *connection) {
@@ -146,12 +169,26 @@ static struct verbs_work retire_oldest(struct verbs_connection *connection) {
     return *work;
 }
 
-void verbs_connection_free(struct verbs_connection *connection) {
-    if (connection->qp) verbs.ibv.destroy_qp(connection->qp);
+void verbs_queue_pair_free(struct verbs_connection *connection) {
+    if (!connection->qp) return;
+    verbs_stripes_free(connection);
+    verbs.ibv.destroy_qp(connection->qp);
     while (connection->retired != connection->posted) retire_oldest(connection);
+    verbs_memory_free(connection->endpoint, connection->receive_block);
+    free(connection->work);
+    connection->qp = NULL;
+    connection->receive_block = NULL;
+    connection->work = NULL;
+    connection->endpoint->pool_count--;
+}
+
+void verbs_connection_free(struct verbs_connection *connection) {
+    struct verbs_endpoint *self = connection->endpoint;
+    verbs_queue_pair_free(connection);
     timer_stop(&connection->timer);
     list_remove(&connection->closing_node);
-    connection->endpoint->connections[connection->index] = NULL;
+    self->connections[connection->index] = NULL;
+    self->first_free = (uint32_t)min64(self->first_free, connection->index);
     free(connection);
 }
 
@@ -167,8 +204,13 @@ bool verbs_queues_have_room(const struct verbs_connection *connection) {
            connection->posted - connection->retired < SEND_DEPTH;
 }
 
-bool verbs_takes_requests(const struct verbs_connection *connection) {
-    return connection->state == CONNECTION_OPEN && verbs_queues_have_room(connection);
+bool verbs_takes_requests(struct verbs_connection *connection) {
+    if (likely(connection->state == CONNECTION_OPEN)) return verbs_queues_have_room(connection);
+    if (connection->state == CONNECTION_IDLE) {
+        connection->state = CONNECTION_GREETING;
+        verbs_greet(connection);
+    }
+    return false;
 }
 
 static void post(struct verbs_connection *connection, struct ibv_send_wr *request,
@@ -177,6 +219,7 @@ static void post(struct verbs_connection *connection, struct ibv_send_wr *reques
     request->wr_id = work_id(WORK_SEND, connection->index, connection->posted);
     request->imm_data = htobe32(connection->peer_index | (work.is_farewell ? FAREWELL_BIT : 0));
     connection->endpoint->completion_room--;
+    connection->sent += request->opcode == IBV_WR_SEND_WITH_IMM;
     if (work.is_signalled) {
         request->send_flags |= IBV_SEND_SIGNALED;
         connection->signalled = connection->posted;
@@ -186,7 +229,7 @@ static void post(struct verbs_connection *connection, struct ibv_send_wr *reques
     if (unlikely(error)) verbs_fail(connection, "queue a send", verbs_cause(error).text);
 }
 
-bool verbs_takes_frames(const struct verbs_connection *connection) {
+bool verbs_takes_frames(struct verbs_connection *connection) {
     return verbs_takes_requests(connection) && connection->slots_held < MOST_SLOTS_HELD;
 }
 
@@ -242,12 +285,16 @@ void verbs_post_atomic(struct verbs_connection *connection, const struct sluice_
 
 /* Only a completion proves that frames arrived, so an empty send follows those that asked for none.
  */
-bool verbs_is_flushed(struct sluice_link *link) {
-    struct verbs_connection *connection = link->state;
-    if (connection->signalled != connection->posted && verbs_takes_requests(connection))
+bool verbs_flush(struct verbs_connection *connection) {
+    if (connection->state == CONNECTION_STOPPED) return true;
+    if (connection->signalled != connection->posted && verbs_queues_have_room(connection))
         post(connection, &(struct ibv_send_wr){.opcode = IBV_WR_SEND_WITH_IMM},
              (struct verbs_work){.is_signalled = true});
-    return connection->retired == connection->posted || connection->state == CONNECTION_STOPPED;
+    return connection->retired == connection->posted;
+}
+
+bool verbs_is_flushed(struct sluice_link *link) {
+    return verbs_flush(link->state);
 }
 
 void verbs_post_farewell(struct verbs_connection *connection) {
@@ -283,14 +330,16 @@ void verbs_sent(struct verbs_endpoint *self, const struct ibv_wc *completion) {
     while ((int32_t)((uint32_t)completion->wr_id - connection->retired) > 0) {
         struct verbs_work work = retire_oldest(connection);
         if (work.is_farewell) verbs_stop(connection);
-        if (connection->state != CONNECTION_OPEN) continue; /* `disconnect` ends the rest */
-        if (work.reader) verbs_transfer_read_done(work.reader);
+        if (connection->state >= CONNECTION_LEAVING) continue; /* `disconnect` ends the rest */
+        if (work.reader) verbs_transfer_read_done(work.reader, true);
         if (work.access) verbs_access_piece_done(work.access);
     }
+    if (unlikely(connection->state != CONNECTION_OPEN)) verbs_pool_drain(connection);
 }
 
 void verbs_received(struct verbs_endpoint *self, const struct ibv_wc *completion) {
     if (unlikely(completion->status != IBV_WC_SUCCESS)) {
+        if (completion->status == IBV_WC_WR_FLUSH_ERR) return; /* another completion says why */
         for (uint32_t index = 0; index < self->connection_capacity; index++)
             if (connection_of(self, completion, index))
                 explain_failure(self->connections[index], completion);
@@ -300,12 +349,19 @@ void verbs_received(struct verbs_endpoint *self, const struct ibv_wc *completion
     struct verbs_connection *connection =
         connection_of(self, completion, immediate & ~FAREWELL_BIT);
     if (unlikely(connection && immediate & FAREWELL_BIT)) verbs_take_farewell(connection);
-    if (!connection || connection->state > CONNECTION_OPEN || completion->byte_len == 0) return;
+    if (!connection) return;
     /* The peer sends only once it is open, so this is as good as its last greeting. */
-    if (unlikely(connection->state == CONNECTION_LISTENING)) connection->state = CONNECTION_OPEN;
-    const struct sluice_frame *frame = verbs_receive_buffer(self, work_index(completion->wr_id));
-    if (frame->kind)
-        self->core->deliver(connection->link, frame, frame + 1);
-    else
-        verbs_transfer_notice(frame, frame + 1);
+    if (unlikely(connection->state == CONNECTION_LISTENING)) verbs_pool_note_open(connection);
+    if (connection->state < CONNECTION_LEAVING && completion->byte_len) {
+        const char *block = verbs_receive_block(self, connection, completion->wr_id)->addr;
+        const struct sluice_frame *frame = (const void *)(block + (uint32_t)completion->wr_id);
+        if (frame->kind)
+            self->core->deliver(connection->link, frame, frame + 1);
+        else
+            verbs_transfer_notice(frame, frame + 1);
+    }
+    connection->received++;
+    if (unlikely(!self->receives) && connection->state != CONNECTION_STOPPED)
+        verbs_receives_post(self, connection, &completion->wr_id, 1);
+    if (unlikely(connection->state != CONNECTION_OPEN)) verbs_pool_drain(connection);
 }

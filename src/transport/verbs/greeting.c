@@ -1,14 +1,18 @@
-/* Opening a connection. Each endpoint has one datagram queue pair, which its address names, and
- * both ends send the same kind of greeting until each knows that the other can receive:
+/* How the two ends of a connection tell each other its state. Each endpoint has one datagram queue
+ * pair, which its address names, and both ends send the same kind of greeting. To open:
  *
- *   A: my challenge                     ->
- *                                       <-  B: my challenge, yours, my queue pair
- *   A: both challenges, I am listening  ->
- *                                       <-  B: both challenges, I am open
+ *   A: my challenge                                     ->
+ *                                                       <-  B: my challenge, yours, my queue pair
+ *   A: both challenges, my queue pair, I am listening   ->
+ *                                                       <-  B: both challenges, I am open
  *
- * Every greeting carries a proof of the shared secret, and a queue pair is believed only from one
- * that returns this end's fresh challenge. Either end may start, or both. Datagrams get lost, so an
- * end that is not open repeats itself, and any greeting from such an end is answered. */
+ * Every greeting carries a proof of the shared secret, and is believed only if it returns this
+ * end's fresh challenge. Either end may start, or both. A greeting says all that there is to know,
+ * so a lost or repeated one does no harm. An end that awaits an answer repeats itself and asks for
+ * one; otherwise a greeting is answered only if it has changed something.
+ *
+ * A peer that computes does not answer, so silence is never an error. The core finds out by another
+ * network whether the peer is polling. */
 #include "base/report.h"
 #include "transport/verbs/verbs.h"
 
@@ -20,14 +24,17 @@
 #define FIRST_PAUSE_NS 10000000LL
 #define LONGEST_PAUSE_NS 1000000000LL
 #define SILENCE_TO_REPORT_NS 300000000000LL
+/* A rank that has ever closed an idle connection answers even while it computes; see pool.c. */
+#define FAREWELL_PATIENCE_NS 2000000000LL
 
-enum { QUEUE_KEY = 0x51c1ce };
+enum { QUEUE_KEY = 0x51c1ce, MOST_ROUTE_FAILURES = 8 };
 
 struct verbs_greeting {
     struct sluice_peer from, to;
     struct verbs_address address; /* the sender's */
-    uint32_t qp, index, your_index;
-    uint8_t state, read_depth;
+    uint32_t qp, index, your_index, epoch, sent;
+    uint8_t state, read_depth, needs_answer, is_crowded;
+    struct verbs_stripes_offer stripes;
     uint8_t challenge[AUTH_CHALLENGE_SIZE], your_challenge[AUTH_CHALLENGE_SIZE];
     uint8_t proof[AUTH_PROOF_SIZE]; /* of all the above */
 };
@@ -57,15 +64,17 @@ static int post_receive(struct verbs_endpoint *self, uint32_t index) {
 const char *verbs_greetings_open(struct verbs_endpoint *self) {
     if (!(self->greeting_memory = verbs_memory_make(self, sizeof(struct verbs_greeting_buffers))))
         return "register its buffers";
-    struct ibv_qp_init_attr shape = {.send_cq = self->completions,
-                                     .recv_cq = self->completions,
+    struct ibv_qp_init_attr shape = {.send_cq = self->rails->completions,
+                                     .recv_cq = self->rails->completions,
                                      .cap = {GREETING_SENDS, GREETING_RECEIVES, 1, 1, 0},
                                      .qp_type = IBV_QPT_UD,
                                      .sq_sig_all = 1};
-    if (!(self->greeting_qp = verbs.ibv.create_qp(self->domain, &shape)))
+    if (!(self->greeting_qp = verbs.ibv.create_qp(self->rails->domain, &shape)))
         return "make a datagram queue pair";
-    struct ibv_qp_attr next = {
-        .qp_state = IBV_QPS_INIT, .qkey = QUEUE_KEY, .port_num = verbs.device.port_number};
+    struct ibv_qp_attr next = {.qp_state = IBV_QPS_INIT,
+                               .qkey = QUEUE_KEY,
+                               .pkey_index = verbs.devices->partition_index,
+                               .port_num = verbs.devices->port_number};
     int error = verbs.ibv.modify_qp(self->greeting_qp, &next,
                                     IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
     for (uint32_t r = 0; r < GREETING_RECEIVES && !error; r++) error = post_receive(self, r);
@@ -85,59 +94,83 @@ void verbs_greetings_close(struct verbs_endpoint *self) {
     verbs_memory_free(self, self->greeting_memory);
 }
 
-static void send_greeting(struct verbs_connection *connection, uint32_t slot) {
-    struct verbs_endpoint *self = connection->endpoint;
-    const uint8_t *secret = self->core->secret(connection->peer);
-    if (!secret) return;
-
+/* Signs and sends the greeting in a buffer. Returns 0 or an errno. */
+static int send_buffer(struct verbs_endpoint *self, uint32_t slot, const struct verbs_address *to) {
     struct verbs_greeting *greeting = &buffers(self)->out[slot];
+    const uint8_t *secret = self->core->secret(greeting->to);
+    if (!secret) return 0;
     greeting->from = self->core->self;
-    greeting->to = connection->peer;
     greeting->address = self->address;
-    greeting->qp = connection->qp->qp_num;
-    greeting->index = connection->index;
-    greeting->your_index = connection->peer_index;
-    greeting->state = (uint8_t)connection->state;
-    greeting->read_depth = verbs_read_depth();
-    memcpy(greeting->challenge, connection->challenge, AUTH_CHALLENGE_SIZE);
-    memcpy(greeting->your_challenge, connection->peer_challenge, AUTH_CHALLENGE_SIZE);
     auth_prove(greeting->proof, secret, ROLE, greeting, offsetof(struct verbs_greeting, proof));
 
-    struct ibv_ah_attr path = verbs_path_to(&connection->peer_address);
-    self->greeting_routes[slot] = verbs.ibv.create_ah(self->domain, &path);
+    struct ibv_ah_attr path = verbs_path_to(verbs.devices, &to->port);
+    errno = EINVAL;
+    struct ibv_ah *route = verbs.ibv.create_ah(self->rails->domain, &path);
+    if (!route) return errno;
     struct ibv_sge place = {(uintptr_t)greeting, sizeof *greeting, self->greeting_memory->lkey};
-    struct ibv_send_wr *refused,
-        request = {.wr_id = work_id(WORK_GREETING_SEND, slot, 0),
-                   .sg_list = &place,
-                   .num_sge = 1,
-                   .opcode = IBV_WR_SEND,
-                   .wr.ud = {self->greeting_routes[slot], connection->peer_address.greeting_qp,
-                             QUEUE_KEY}};
-    int error =
-        self->greeting_routes[slot] ? ibv_post_send(self->greeting_qp, &request, &refused) : errno;
-    if (!error) return;
-    if (self->greeting_routes[slot]) verbs.ibv.destroy_ah(self->greeting_routes[slot]);
-    self->greeting_routes[slot] = NULL;
-    verbs_fail(connection, "find a route", verbs_cause(error).text);
+    struct ibv_send_wr *refused, request = {.wr_id = work_id(WORK_GREETING_SEND, slot, 0),
+                                            .sg_list = &place,
+                                            .num_sge = 1,
+                                            .opcode = IBV_WR_SEND,
+                                            .wr.ud = {route, to->greeting_qp, QUEUE_KEY}};
+    int error = ibv_post_send(self->greeting_qp, &request, &refused);
+    if (error)
+        verbs.ibv.destroy_ah(route);
+    else
+        self->greeting_routes[slot] = route;
+    return error;
 }
 
+static void send_greeting(struct verbs_connection *connection, uint32_t slot) {
+    struct verbs_endpoint *self = connection->endpoint;
+    struct verbs_greeting *greeting = memset(&buffers(self)->out[slot], 0, sizeof *greeting);
+    greeting->to = connection->peer;
+    greeting->qp = connection->qp ? connection->qp->qp_num : 0;
+    greeting->index = connection->index;
+    greeting->your_index = connection->peer_index;
+    greeting->epoch = connection->epoch;
+    greeting->sent = connection->sent;
+    greeting->state = (uint8_t)connection->state;
+    greeting->read_depth = verbs_read_depth();
+    greeting->needs_answer = connection->needs_answer;
+    greeting->is_crowded = self->is_crowded;
+    verbs_stripes_describe(connection, &greeting->stripes);
+    memcpy(greeting->challenge, connection->challenge, AUTH_CHALLENGE_SIZE);
+    memcpy(greeting->your_challenge, connection->peer_challenge, AUTH_CHALLENGE_SIZE);
+    connection->needs_answer = false;
+
+    /* On Ethernet the kernel must find the neighbour, which times out now and then under load. */
+    int error = send_buffer(self, slot, &connection->peer_address);
+    connection->route_failures = error ? connection->route_failures + 1 : 0;
+    if (error && (error != ETIMEDOUT || connection->route_failures == MOST_ROUTE_FAILURES)) {
+        char cause[512];
+        (void)snprintf(cause, sizeof cause,
+                       "%s. Check the network, btl_verbs_if_include and "
+                       "btl_verbs_gid_index",
+                       verbs_cause(error).text);
+        verbs_fail(connection, "find a route", cause);
+    }
+}
+
+/* A greeting that must wait for a buffer says what is true when it leaves. */
 static void send_queued(struct verbs_endpoint *self) {
     for (uint32_t slot = 0; slot < GREETING_SENDS; slot++) {
         while (!self->greeting_routes[slot] && !list_is_empty(&self->greetings_due)) {
             struct verbs_connection *connection = container_of(
                 list_pop(&self->greetings_due), struct verbs_connection, greeting_node);
             send_greeting(connection, slot);
-            if (connection->state == CONNECTION_LEAVING) verbs_stop(connection);
+            /* The peer of a connection that never opened may be gone, and is not waited for. */
+            if (connection->state == CONNECTION_LEAVING && !connection->has_farewell &&
+                !connection->epoch)
+                verbs_stop(connection);
         }
     }
 }
 
-/* A greeting that must wait for a buffer says what is true when it leaves. */
-static void greet(struct verbs_connection *connection) {
-    struct verbs_endpoint *self = connection->endpoint;
+static void enqueue(struct verbs_connection *connection) {
     if (list_is_empty(&connection->greeting_node))
-        list_append(&self->greetings_due, &connection->greeting_node);
-    send_queued(self);
+        list_append(&connection->endpoint->greetings_due, &connection->greeting_node);
+    send_queued(connection->endpoint);
 }
 
 bool verbs_greetings_are_sent(const struct verbs_endpoint *self) {
@@ -146,38 +179,41 @@ bool verbs_greetings_are_sent(const struct verbs_endpoint *self) {
     return true;
 }
 
-/* A peer that is computing does not answer either, so silence is never an error. */
+static bool awaits_answer(const struct verbs_connection *connection) {
+    if (connection->state == CONNECTION_OPEN) return verbs_stripes_await_answer(connection);
+    /* One that waits for this rank's own pool speaks again when its turn comes. */
+    if (connection->state == CONNECTION_GREETING) return list_is_empty(&connection->pool_node);
+    return connection->state != CONNECTION_IDLE && connection->state != CONNECTION_DRAINING;
+}
+
 static void greet_again(struct timer *timer) {
     struct verbs_connection *connection = container_of(timer, struct verbs_connection, timer);
-    if (connection->state >= CONNECTION_OPEN) return;
+    if (!awaits_answer(connection)) return;
     int64_t silence = clock_ns() - connection->greeting_since_ns;
-    if (silence > SILENCE_TO_REPORT_NS)
+    if (connection->state == CONNECTION_LEAVING && !connection->has_farewell &&
+        silence > FAREWELL_PATIENCE_NS)
+        return verbs_stop(connection);
+    if (connection->state < CONNECTION_OPEN && silence > SILENCE_TO_REPORT_NS)
         report_warning("verbs-silence",
                        "rank %d has not answered on %s for five minutes. Unless it has been "
                        "computing all that time, the two ports cannot reach each other: check "
                        "btl_verbs_if_include and btl_verbs_gid_index, or use --mca btl ^verbs.",
-                       connection->link->peer.rank, verbs.device.name);
+                       connection->peer.rank, verbs.devices->name);
     /* The random part spreads out the ranks that overflowed one peer's queue together. */
     int64_t pause = min64(silence, LONGEST_PAUSE_NS);
     verbs_timer_start(connection, greet_again, pause / 2 + pause * connection->challenge[0] / 256);
-    greet(connection);
+    connection->needs_answer = true;
+    enqueue(connection);
 }
 
-void verbs_greeting_begin(struct verbs_connection *connection) {
-    if (auth_random(connection->challenge, AUTH_CHALLENGE_SIZE) != 0)
-        return verbs_fail(connection, "greet it", "the kernel gave no random bytes");
+void verbs_greet(struct verbs_connection *connection) {
+    if (connection->state == CONNECTION_STOPPED) return;
     connection->greeting_since_ns = clock_ns();
-    verbs_timer_start(connection, greet_again, FIRST_PAUSE_NS);
-    if (!connection->endpoint->is_accepting) greet(connection);
-}
-
-/* No frame has left on it, and the peer's card may not be able to receive one, so this farewell is
- * a datagram. A peer that has not been heard from knows no queue pair to send to. */
-void verbs_greeting_withdraw(struct verbs_connection *connection) {
-    if (memcmp(connection->peer_challenge, no_challenge, AUTH_CHALLENGE_SIZE) == 0)
-        verbs_stop(connection);
+    if (awaits_answer(connection))
+        verbs_timer_start(connection, greet_again, FIRST_PAUSE_NS);
     else
-        greet(connection);
+        timer_stop(&connection->timer);
+    enqueue(connection);
 }
 
 static bool is_genuine(const struct verbs_endpoint *self, const struct verbs_greeting *greeting) {
@@ -188,6 +224,13 @@ static bool is_genuine(const struct verbs_endpoint *self, const struct verbs_gre
                                 offsetof(struct verbs_greeting, proof));
 }
 
+static void note_caller(struct verbs_connection *connection,
+                        const struct verbs_greeting *greeting) {
+    connection->is_heard = true;
+    connection->peer_index = greeting->index;
+    memcpy(connection->peer_challenge, greeting->challenge, AUTH_CHALLENGE_SIZE);
+}
+
 static void answer_first(struct verbs_endpoint *self, const struct verbs_greeting *greeting) {
     if (self->is_closing) return;
     self->is_accepting = true;
@@ -195,35 +238,77 @@ static void answer_first(struct verbs_endpoint *self, const struct verbs_greetin
         self->base, greeting->from, &greeting->address, sizeof greeting->address);
     self->is_accepting = false;
     struct verbs_connection *connection = link ? link->state : NULL;
-    if (!connection || connection->state != CONNECTION_GREETING) return;
-    connection->peer_index = greeting->index;
-    memcpy(connection->peer_challenge, greeting->challenge, AUTH_CHALLENGE_SIZE);
-    greet(connection);
+    if (!connection || connection->state != CONNECTION_GREETING || connection->epoch ||
+        connection->peer_qp)
+        return;
+    note_caller(connection, greeting);
+    connection->needs_answer = true; /* which will prove the route to this end too */
+    verbs_pool_admit(connection);
+    verbs_greet(connection);
+}
+
+/* This needs no connection, since that may be gone by the time a farewell is repeated. */
+static void acknowledge_farewell(struct verbs_endpoint *self,
+                                 const struct verbs_greeting *farewell) {
+    uint32_t slot = 0;
+    while (self->greeting_routes[slot])
+        if (++slot == GREETING_SENDS) return;
+    struct verbs_greeting *greeting = memset(&buffers(self)->out[slot], 0, sizeof *greeting);
+    greeting->to = farewell->from;
+    greeting->your_index = farewell->index;
+    greeting->state = CONNECTION_STOPPED;
+    memcpy(greeting->your_challenge, farewell->challenge, AUTH_CHALLENGE_SIZE);
+    send_buffer(self, slot, &farewell->address);
+}
+
+/* Follows a peer that is in the same epoch. True if it should hear what has changed. */
+static bool follow(struct verbs_connection *connection, const struct verbs_greeting *greeting) {
+    if (greeting->state == CONNECTION_IDLE) return false;
+    enum verbs_state before = connection->state;
+    const struct ibv_qp *qp_before = connection->qp;
+    if (connection->state <= CONNECTION_GREETING) {
+        connection->state = CONNECTION_GREETING;
+        note_caller(connection, greeting);
+        if (greeting->qp) connection->peer_qp = greeting->qp;
+        connection->peer_reads = greeting->read_depth;
+        verbs_pool_admit(connection);
+    }
+    if (connection->state == CONNECTION_LISTENING && greeting->state >= CONNECTION_LISTENING)
+        verbs_pool_note_open(connection);
+    bool has_news = greeting->state < CONNECTION_OPEN &&
+                    (connection->state != before || connection->qp != qp_before);
+    if (connection->state == CONNECTION_OPEN)
+        has_news |= verbs_stripes_hear(connection, &greeting->stripes);
+    if (greeting->state == CONNECTION_DRAINED)
+        verbs_pool_note_peer_drained(connection, greeting->sent);
+    return has_news;
 }
 
 static void answer(struct verbs_endpoint *self, const struct verbs_greeting *greeting) {
+    if (greeting->state == CONNECTION_LEAVING) acknowledge_farewell(self, greeting);
     struct verbs_connection *connection = verbs_connection_at(self, greeting->your_index);
-    if (!connection || connection->state >= CONNECTION_LEAVING ||
+    if (!connection ||
         memcmp(greeting->your_challenge, connection->challenge, AUTH_CHALLENGE_SIZE) != 0)
         return;
-    if (greeting->state == CONNECTION_LEAVING) return verbs_take_farewell(connection);
-    if (connection->state == CONNECTION_GREETING) {
-        connection->peer_index = greeting->index;
-        memcpy(connection->peer_challenge, greeting->challenge, AUTH_CHALLENGE_SIZE);
-        if (!verbs_listen(connection, greeting->qp, greeting->read_depth)) return;
-        self->counters->verbs_connections++;
-    }
-    if (greeting->state != CONNECTION_GREETING) {
-        connection->state = CONNECTION_OPEN;
-        timer_stop(&connection->timer);
-    }
-    if (greeting->state != CONNECTION_OPEN) greet(connection);
+    if (greeting->state == CONNECTION_LEAVING ||
+        (greeting->state == CONNECTION_STOPPED && connection->state == CONNECTION_LEAVING))
+        return verbs_take_farewell(connection);
+    if (connection->state >= CONNECTION_LEAVING || greeting->state == CONNECTION_STOPPED) return;
+
+    self->core->link_proved(connection->link);
+    if (greeting->is_crowded) verbs_pool_stay_attentive(self);
+    if (greeting->epoch == connection->epoch + 1)
+        verbs_pool_note_peer_drained(connection, greeting->sent);
+    if (greeting->epoch == connection->epoch && follow(connection, greeting))
+        verbs_greet(connection);
+    else if (greeting->needs_answer && connection->state != CONNECTION_STOPPED)
+        enqueue(connection);
 }
 
 static void require_success(const struct ibv_wc *completion) {
     if (completion->status != IBV_WC_SUCCESS)
         report_fatal(1, "%s can open no more connections: %s. Check the port with ibv_devinfo.",
-                     verbs.device.name, verbs.ibv.wc_status_str(completion->status));
+                     verbs.devices->name, verbs.ibv.wc_status_str(completion->status));
 }
 
 void verbs_greeting_received(struct verbs_endpoint *self, const struct ibv_wc *completion) {

@@ -1,8 +1,11 @@
 /* One completion queue, one receive queue and one pool of send buffers serve all of an endpoint's
- * connections, so memory does not grow with peers. A sender that finds the receive queue empty is
- * made to wait and retry by the cards themselves. */
+ * connections. The receive queue grows by blocks as connections open, up to a limit. A sender that
+ * finds it empty is made to wait and retry by the cards themselves, so nothing is lost.
+ *
+ * On a card with no shared receive queue, each queue pair has one small block of its own. */
 #include "base/report.h"
 #include "config/parameters.h"
+#include "os/resources.h"
 #include "transport/verbs/verbs.h"
 
 #include <errno.h>
@@ -11,6 +14,10 @@
 #include <sys/mman.h>
 
 enum { SLAB_SLOTS = 8, FEWEST_RECEIVES = 8, MOST_SENDS = 7168, POST_BATCH = 16 };
+/* A new link has the credit for about this many frames. */
+enum { RECEIVES_PER_CONNECTION = 32, FIRST_RECEIVES = 512 };
+enum { FEWEST_OWN_RECEIVES = 4, MOST_OWN_RECEIVES = 16, USUAL_OWN_QUEUES = 256 };
+enum { HOST_MEMORY_DIVISOR = 64 }; /* receive queues grow to no more than this part of it */
 /* A channel after the first has queues of a quarter the size, and all such channels together get
  * about as much of a limit on locked memory as the first. */
 enum { FURTHER_CHANNEL_DIVISOR = 4 };
@@ -22,12 +29,21 @@ struct verbs_slab {
     struct verbs_slot slots[SLAB_SLOTS];
 };
 
+/* Messages are read only after their completion, which is ordered in any case. So the card's writes
+ * may pass each other on the bus, without which some hosts reach only part of the card's speed. */
+static struct ibv_mr *register_for_messages(struct ibv_pd *domain, void *address, size_t size,
+                                            unsigned access) {
+    if (parameters.btl_verbs_relaxed_ordering) access |= IBV_ACCESS_RELAXED_ORDERING;
+    return verbs.ibv.reg_mr_iova2(domain, address, size, (uintptr_t)address, access);
+}
+
 struct ibv_mr *verbs_memory_make(struct verbs_endpoint *self, size_t size) {
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) return NULL;
     /* A fork then neither copies these pages nor parts this process from them. */
     madvise(pages, size, MADV_DONTFORK);
-    struct ibv_mr *memory = verbs.ibv.reg_mr(self->domain, pages, size, IBV_ACCESS_LOCAL_WRITE);
+    struct ibv_mr *memory =
+        register_for_messages(self->rails->domain, pages, size, IBV_ACCESS_LOCAL_WRITE);
     int cause = errno;
     if (memory)
         gauge_add(&self->counters->verbs_buffers, (int64_t)size);
@@ -76,32 +92,54 @@ void verbs_slot_return(struct verbs_endpoint *self, struct verbs_slot *slot) {
     self->free_slots = slot;
 }
 
-struct sluice_frame *verbs_receive_buffer(const struct verbs_endpoint *self, uint32_t index) {
-    return (void *)((char *)self->receive_memory->addr + (size_t)index * verbs.buffer_size);
-}
-
-void verbs_receives_post(struct verbs_endpoint *self, const uint32_t *indexes, int count) {
+void verbs_receives_post(struct verbs_endpoint *self, const struct verbs_connection *owner,
+                         const uint64_t *ids, int count) {
     struct ibv_sge places[POST_BATCH];
     struct ibv_recv_wr requests[POST_BATCH], *refused;
-    for (int batch; (batch = (int)min64(count, POST_BATCH)) > 0; count -= batch, indexes += batch) {
+    for (int batch; (batch = (int)min64(count, POST_BATCH)) > 0; count -= batch, ids += batch) {
         for (int r = 0; r < batch; r++) {
-            places[r] = (struct ibv_sge){(uintptr_t)verbs_receive_buffer(self, indexes[r]),
-                                         verbs.buffer_size, self->receive_memory->lkey};
-            requests[r] =
-                (struct ibv_recv_wr){work_id(WORK_RECEIVE, indexes[r], 0),
-                                     r + 1 < batch ? &requests[r + 1] : NULL, &places[r], 1};
+            const struct ibv_mr *block = verbs_receive_block(self, owner, ids[r]);
+            places[r] = (struct ibv_sge){(uintptr_t)block->addr + (uint32_t)ids[r],
+                                         verbs.buffer_size, block->lkey};
+            requests[r] = (struct ibv_recv_wr){ids[r], r + 1 < batch ? &requests[r + 1] : NULL,
+                                               &places[r], 1};
         }
-        int error = ibv_post_srq_recv(self->receives, requests, &refused);
+        int error = owner ? ibv_post_recv(owner->qp, requests, &refused)
+                          : ibv_post_srq_recv(self->receives, requests, &refused);
         if (error)
-            report_fatal(1, "%s refused a receive buffer: %s", verbs.device.name,
+            report_fatal(1, "%s refused a receive buffer: %s", verbs.devices->name,
                          verbs_cause(error).text);
     }
+}
+
+static bool add_block(struct verbs_endpoint *self, struct verbs_connection *owner) {
+    struct ibv_mr **block =
+        owner ? &owner->receive_block : &self->receive_blocks[self->block_count];
+    *block = verbs_memory_make(self, (size_t)self->block_buffers * verbs.buffer_size);
+    if (!*block) return false;
+    for (int r = 0; r < self->block_buffers; r++) {
+        uint64_t id = work_id(WORK_RECEIVE, self->block_count, r * verbs.buffer_size);
+        verbs_receives_post(self, owner, &id, 1);
+    }
+    self->block_count += !owner;
+    return true;
+}
+
+bool verbs_receives_add(struct verbs_connection *connection) {
+    struct verbs_endpoint *self = connection->endpoint;
+    if (!self->receives) return add_block(self, connection);
+    if (self->block_count < self->block_limit &&
+        self->block_count * self->block_buffers < self->pool_count * RECEIVES_PER_CONNECTION &&
+        !add_block(self, NULL))
+        self->block_limit = self->block_count;
+    return true;
 }
 
 /* A peer can only read these. It can write to nothing but windows. */
 static void *pin(void *domain, void *address, size_t size, struct sluice_memory memory) {
     (void)memory; /* it is the host's, since the endpoint lists no other kind */
-    return verbs.ibv.reg_mr(domain, address, size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
+    return register_for_messages(domain, address, size,
+                                 IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
 }
 
 static void unpin(void *domain, void *handle) {
@@ -113,50 +151,80 @@ static bool set_nonblocking(int fd) {
     return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) == 0;
 }
 
+const char *verbs_rail_open(struct verbs_endpoint *self, struct verbs_rail *rail, int completions) {
+    struct ibv_context *context = rail->context = verbs.ibv.open_device(rail->device->card);
+    if (!context) return "be opened";
+    if (!(rail->domain = verbs.ibv.alloc_pd(context))) return "make a protection domain";
+    if (!(rail->completion_channel = verbs.ibv.create_comp_channel(context)) ||
+        !set_nonblocking(rail->completion_channel->fd) || !set_nonblocking(context->async_fd))
+        return "make a completion channel";
+    rail->completions =
+        verbs.ibv.create_cq(context, completions, NULL, rail->completion_channel, 0);
+    if (!rail->completions) return "make a completion queue";
+    rail->cache =
+        self->core->cache_open(self->base, &(struct sluice_registrar){pin, unpin, rail->domain});
+    return rail->cache ? NULL : "make a registration cache";
+}
+
+void verbs_rail_close(struct verbs_endpoint *self, struct verbs_rail *rail) {
+    if (rail->completion_watch) self->core->unwatch(rail->completion_watch);
+    if (rail->device_watch) self->core->unwatch(rail->device_watch);
+    if (rail->cache) self->core->cache_close(rail->cache);
+    if (rail->completions) verbs.ibv.destroy_cq(rail->completions);
+    if (rail->completion_channel) verbs.ibv.destroy_comp_channel(rail->completion_channel);
+    if (rail->domain) verbs.ibv.dealloc_pd(rail->domain);
+    if (rail->context) verbs.ibv.close_device(rail->context);
+}
+
+/* Divides at most `room` receive buffers into blocks, and returns how many there may be in all. */
+static int plan_receives(struct verbs_endpoint *self, int divisor, int64_t room) {
+    const struct ibv_device_attr *limits = &verbs.devices->limits;
+    int64_t memory = resources_memory() / HOST_MEMORY_DIVISOR / self->core->local_size;
+    int64_t most = min64(parameters.btl_verbs_receive_buffers,
+                         max64(FIRST_RECEIVES, memory / verbs.buffer_size));
+    most = min64(most / divisor, min64(self->locked_share / 4, UINT32_MAX) / verbs.buffer_size);
+    most = min64(max64(most, FEWEST_RECEIVES), room);
+    if (limits->max_srq) {
+        most = min64(most, limits->max_srq_wr);
+        self->block_buffers =
+            (int)min64(most, max64(FIRST_RECEIVES / divisor, most / MOST_RECEIVE_BLOCKS));
+        self->block_limit = (int)min64(most / self->block_buffers, MOST_RECEIVE_BLOCKS);
+        return self->block_limit * self->block_buffers;
+    }
+    self->block_buffers =
+        (int)min64(max64(most / USUAL_OWN_QUEUES, FEWEST_OWN_RECEIVES), MOST_OWN_RECEIVES);
+    self->pool_limit = (int)min64(self->pool_limit, most / self->block_buffers);
+    return self->pool_limit * self->block_buffers;
+}
+
 const char *verbs_queues_open(struct verbs_endpoint *self) {
-    struct ibv_context *context = self->context;
     bool is_first = self->base->channel == 0;
     int divisor = is_first ? 1 : FURTHER_CHANNEL_DIVISOR;
-    int64_t locked = self->locked_share = verbs.locked_limit / (is_first ? 1 : CHANNEL_LIMIT);
+    self->locked_share = verbs.locked_limit / (is_first ? 1 : CHANNEL_LIMIT);
 
     /* The completion queue has a place for every request that can be posted. */
-    int64_t places = verbs.device.limits.max_cqe - GREETING_RECEIVES - GREETING_SENDS;
-    int64_t receives =
-        min64(parameters.btl_verbs_receive_buffers / divisor, locked / 4 / verbs.buffer_size);
-    receives =
-        min64(max64(receives, FEWEST_RECEIVES), min64(verbs.device.limits.max_srq_wr, places / 2));
-    int64_t sends = min64(MOST_SENDS / divisor, max64(SEND_DEPTH, locked / 4096));
+    int64_t places = verbs.devices->limits.max_cqe - GREETING_RECEIVES - GREETING_SENDS;
+    int receives = plan_receives(self, divisor, places / 2);
+    int64_t sends = min64(MOST_SENDS / divisor, max64(SEND_DEPTH, self->locked_share / 4096));
     self->completion_room = (int)min64(sends, places - receives);
     self->signal_all_below = self->completion_room / 2 + 2;
-    int64_t others = receives + GREETING_RECEIVES + GREETING_SENDS;
+    const char *failed = verbs_rail_open(
+        self, self->rails, receives + self->completion_room + GREETING_RECEIVES + GREETING_SENDS);
+    if (failed) return failed;
 
-    if (!(self->domain = verbs.ibv.alloc_pd(context))) return "make a protection domain";
-    if (!(self->completion_channel = verbs.ibv.create_comp_channel(context)) ||
-        !set_nonblocking(self->completion_channel->fd) || !set_nonblocking(context->async_fd))
-        return "make a completion channel";
-    self->completions = verbs.ibv.create_cq(context, (int)others + self->completion_room, NULL,
-                                            self->completion_channel, 0);
-    if (!self->completions) return "make a completion queue";
     struct ibv_srq_init_attr shape = {.attr = {.max_wr = (uint32_t)receives, .max_sge = 1}};
-    if (!(self->receives = verbs.ibv.create_srq(self->domain, &shape)))
+    if (verbs.devices->limits.max_srq &&
+        !(self->receives = verbs.ibv.create_srq(self->rails->domain, &shape)))
         return "make a receive queue";
-    self->receive_memory = verbs_memory_make(self, (size_t)receives * verbs.buffer_size);
-    if (!self->receive_memory || !add_slab(self)) return "register its buffers";
-    for (uint32_t r = 0; r < receives; r++) verbs_receives_post(self, &r, 1);
-    self->cache =
-        self->core->cache_open(self->base, &(struct sluice_registrar){pin, unpin, self->domain});
-    return self->cache ? NULL : "make a registration cache";
+    return (!self->receives || add_block(self, NULL)) && add_slab(self) ? NULL
+                                                                        : "register its buffers";
 }
 
 void verbs_queues_close(struct verbs_endpoint *self) {
-    if (self->cache) self->core->cache_close(self->cache);
     if (self->receives) verbs.ibv.destroy_srq(self->receives);
-    if (self->completions) verbs.ibv.destroy_cq(self->completions);
-    if (self->completion_channel) verbs.ibv.destroy_comp_channel(self->completion_channel);
-    verbs_memory_free(self, self->receive_memory);
+    for (int b = 0; b < self->block_count; b++) verbs_memory_free(self, self->receive_blocks[b]);
     for (struct verbs_slab *slab; (slab = self->slabs); free(slab)) {
         self->slabs = slab->next;
         verbs_memory_free(self, slab->memory);
     }
-    if (self->domain) verbs.ibv.dealloc_pd(self->domain);
 }

@@ -6,6 +6,7 @@
 #include "os/resources.h"
 #include "transport/verbs/verbs.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,7 +33,7 @@ static int64_t windows_limit(const struct sluice_core *core) {
 }
 
 uint32_t verbs_region_operations(void) {
-    bool has_atomics = verbs.device.limits.atomic_cap != IBV_ATOMIC_NONE;
+    bool has_atomics = verbs.devices->limits.atomic_cap != IBV_ATOMIC_NONE;
     return has_atomics ? 1U << SLUICE_FETCH_ADD | 1U << SLUICE_COMPARE_SWAP : 0;
 }
 
@@ -41,19 +42,33 @@ unsigned verbs_remote_access(void) {
            (verbs_region_operations() ? IBV_ACCESS_REMOTE_ATOMIC : 0);
 }
 
+static void *decline(const char *reason) {
+    report_warning("verbs-window",
+                   "puts and gets to a window go as messages, which is slower, because it is not "
+                   "registered with %s: %s.",
+                   verbs.devices->name, reason);
+    return NULL;
+}
+
 void *verbs_region_open(struct sluice_endpoint *endpoint, void *address, size_t size,
                         struct sluice_memory memory, struct sluice_ticket *ticket) {
     (void)memory; /* it is the host's, since the endpoint lists no other kind */
     struct verbs_endpoint *self = endpoint->state;
     if (verbs.is_checked) return NULL; /* a memory checker would not see peers write */
+    if (!verbs_survives_fork(address, size))
+        return decline("this kernel would part a window from the card if the program forked. Use "
+                       "Linux 5.12 and rdma-core 35 or later, or set RDMAV_FORK_SAFE=1");
     struct ibv_mr *region = NULL;
     int64_t others = atomic_fetch_add(&verbs.windows_size, (int64_t)size);
-    if (others + (int64_t)size <= windows_limit(self->core))
-        region = verbs.ibv.reg_mr(self->domain, address, size,
-                                  IBV_ACCESS_LOCAL_WRITE | verbs_remote_access());
+    bool has_room = others + (int64_t)size <= windows_limit(self->core);
+    if (has_room)
+        region = verbs.ibv.reg_mr_iova2(self->rails->domain, address, size, (uintptr_t)address,
+                                        IBV_ACCESS_LOCAL_WRITE | verbs_remote_access());
     if (!region) {
         verbs.windows_size -= (int64_t)size;
-        return NULL;
+        return decline(has_room ? verbs_cause(errno).text
+                                : "windows may lock an eighth of `ulimit -l`, and the rank's share "
+                                  "of a quarter of the host's memory");
     }
     gauge_add(&self->counters->verbs_windows, (int64_t)size);
     *ticket = (struct sluice_ticket){{(uintptr_t)address, region->rkey}};
@@ -77,7 +92,7 @@ static bool piece_prepare(struct verbs_access *access, struct ibv_sge *bytes) {
     if (left > verbs.buffer_size && !access->is_unregistrable) {
         piece->size = (uint32_t)min64(left, verbs.chunk_size);
         piece->registration =
-            self->core->cache_acquire(self->cache, piece->own, piece->size, request->memory);
+            self->core->cache_acquire(self->rails->cache, piece->own, piece->size, request->memory);
         access->is_unregistrable = !piece->registration;
     }
     if (piece->registration) {

@@ -7,12 +7,17 @@
  *   sender:    register, OFFER   register, OFFER   ...                  unregister, register, OFFER
  *   receiver:          register, read    register, read   ...   TAKEN
  *
- * If either end cannot register a chunk, the core sends the message again in frames. */
+ * The sender deals the chunks out over the cards that reach the receiver (stripe.c), and each is
+ * registered only with its own card. If either end cannot register a chunk, or its card fails, the
+ * core sends the message again in frames. */
 #include "base/report.h"
 #include "transport/verbs/verbs.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { MOST_CHUNKS = 2 * MOST_RAILS }; /* in flight over several cards */
 
 /* A notice is a frame of kind 0, whose first word is the other end's transfer. OFFER has a chunk as
  * its payload. TAKEN has none, and its second word counts the chunks that have been read. */
@@ -20,6 +25,7 @@ struct verbs_offer {
     uint64_t address;
     uint32_t size, key; /* size 0: the sender gives up */
     uint64_t sender;
+    uint64_t rail;
 };
 
 struct verbs_transfer {
@@ -34,22 +40,34 @@ struct verbs_transfer {
     uint64_t offered, started, finished, reported;
     bool has_last_offer;
     struct verbs_chunk {
+        struct verbs_transfer *transfer; /* set while it is being read */
         struct verbs_offer offer;
         struct sluice_registration *registration;
-    } chunks[CHUNKS_IN_FLIGHT];
+    } chunks[MOST_CHUNKS];
 };
 
 static struct verbs_chunk *chunk_at(struct verbs_transfer *transfer, uint64_t number) {
-    return &transfer->chunks[number % CHUNKS_IN_FLIGHT];
+    return &transfer->chunks[number % MOST_CHUNKS];
 }
 
 /* The chunk's registration, or NULL. */
 static const struct ibv_mr *chunk_register(const struct verbs_transfer *transfer,
                                            struct verbs_chunk *chunk, const void *address,
                                            size_t size) {
-    chunk->registration = transfer->endpoint->core->cache_acquire(
-        transfer->endpoint->cache, address, size, transfer->bulk->memory);
-    return chunk->registration ? chunk->registration->handle : NULL;
+    const struct verbs_rail *rail = &transfer->endpoint->rails[chunk->offer.rail];
+    chunk->registration =
+        transfer->endpoint->core->cache_acquire(rail->cache, address, size, transfer->bulk->memory);
+    if (chunk->registration) return chunk->registration->handle;
+    if (!transfer->endpoint->has_copied)
+        report_warning(
+            "verbs-copy",
+            "some large messages are copied, which is slower, because %s cannot register "
+            "their buffers: %s.",
+            rail->device->name,
+            errno == EFAULT ? "they are read-only, or not ordinary memory"
+                            : verbs_cause(errno).text);
+    transfer->endpoint->has_copied = true;
+    return NULL;
 }
 
 static void chunk_release(const struct verbs_transfer *transfer, struct verbs_chunk *chunk) {
@@ -70,7 +88,7 @@ static struct verbs_transfer *transfer_make(struct sluice_link *link, struct slu
 void verbs_bulk_release(struct sluice_endpoint *endpoint, struct sluice_bulk *bulk) {
     (void)endpoint;
     struct verbs_transfer *transfer = bulk->state;
-    for (int c = 0; c < CHUNKS_IN_FLIGHT; c++) chunk_release(transfer, &transfer->chunks[c]);
+    for (int c = 0; c < MOST_CHUNKS; c++) chunk_release(transfer, &transfer->chunks[c]);
     list_remove(&transfer->node);
     free(transfer);
     bulk->state = NULL;
@@ -91,9 +109,12 @@ static void *notice_reserve(struct verbs_transfer *transfer, uint32_t length, ui
 /* The sender */
 
 static struct verbs_offer offer_make(const struct verbs_transfer *transfer,
-                                     struct verbs_chunk *chunk, const char *start, uint64_t size) {
+                                     struct verbs_chunk *chunk, const char *start, uint64_t size,
+                                     int rail) {
+    chunk->offer.rail = (uint64_t)rail;
     const struct ibv_mr *memory = chunk_register(transfer, chunk, start, size);
-    return memory ? (struct verbs_offer){(uintptr_t)start, (uint32_t)size, memory->rkey, 0}
+    return memory ? (struct verbs_offer){(uintptr_t)start, (uint32_t)size, memory->rkey, 0,
+                                         chunk->offer.rail}
                   : (struct verbs_offer){0};
 }
 
@@ -103,7 +124,8 @@ bool verbs_bulk_expose(struct sluice_link *link, struct sluice_bulk *bulk,
     if (bulk->size > verbs.chunk_size || !verbs_takes_frames(link->state)) return false;
     struct verbs_transfer *transfer = transfer_make(link, bulk);
     if (!transfer) return false;
-    struct verbs_offer offer = offer_make(transfer, &transfer->chunks[0], bulk->buffer, bulk->size);
+    struct verbs_offer offer =
+        offer_make(transfer, &transfer->chunks[0], bulk->buffer, bulk->size, 0);
     *ticket = (struct sluice_ticket){{offer.address, offer.key}};
     if (!offer.size) verbs_bulk_release(link->endpoint, bulk);
     return offer.size;
@@ -124,13 +146,17 @@ bool verbs_bulk_send(struct sluice_link *link, struct sluice_bulk *bulk,
 /* False if the connection has no room for all that could be sent. */
 static bool send_offers(struct verbs_transfer *transfer) {
     const struct sluice_bulk *bulk = transfer->bulk;
-    while (!transfer->has_last_offer && transfer->offered - transfer->reported < CHUNKS_IN_FLIGHT) {
+    uint64_t most = (uint64_t)max64(CHUNKS_IN_FLIGHT, 2 * (int64_t)transfer->endpoint->rail_count);
+    while (!transfer->has_last_offer && transfer->offered - transfer->reported < most) {
+        int rail = bulk->size > verbs.chunk_size
+                       ? verbs_stripe_choose(transfer->connection, transfer->offered)
+                       : 0;
         void *payload = notice_reserve(transfer, sizeof(struct verbs_offer), 0);
         if (!payload) return false;
-        struct verbs_offer offer =
-            offer_make(transfer, chunk_at(transfer, transfer->offered++),
-                       (char *)bulk->buffer + transfer->offered_bytes,
-                       (uint64_t)min64(verbs.chunk_size, bulk->size - transfer->offered_bytes));
+        struct verbs_offer offer = offer_make(
+            transfer, chunk_at(transfer, transfer->offered++),
+            (char *)bulk->buffer + transfer->offered_bytes,
+            (uint64_t)min64(verbs.chunk_size, bulk->size - transfer->offered_bytes), rail);
         offer.sender = (uintptr_t)transfer;
         memcpy(payload, &offer, sizeof offer);
         verbs_commit(transfer->connection->link);
@@ -156,18 +182,27 @@ static bool start_reads(struct verbs_transfer *transfer) {
     while (!transfer->failed && transfer->started < transfer->offered) {
         if (!verbs_takes_requests(transfer->connection)) return false;
         struct verbs_chunk *chunk = chunk_at(transfer, transfer->started);
+        int rail = (int)chunk->offer.rail;
+        enum verbs_stripe_state state =
+            rail ? verbs_stripe_state(transfer->connection, rail) : STRIPE_READY;
+        if (state == STRIPE_BUSY) return false;
         char *into = (char *)transfer->bulk->buffer + transfer->started_bytes;
-        const struct ibv_mr *memory = chunk_register(transfer, chunk, into, chunk->offer.size);
+        const struct ibv_mr *memory =
+            state == STRIPE_READY ? chunk_register(transfer, chunk, into, chunk->offer.size) : NULL;
         transfer->failed = !memory;
         if (!memory) break;
         /* A memory checker does not see the card write. */
         if (verbs.is_checked) memset(into, 0, chunk->offer.size);
-        verbs_post_rdma(transfer->connection, IBV_WR_RDMA_READ,
-                        &(struct ibv_sge){(uintptr_t)into, chunk->offer.size, memory->lkey},
-                        chunk->offer.address, chunk->offer.key,
-                        (struct verbs_work){.reader = transfer});
+        struct ibv_sge own = {(uintptr_t)into, chunk->offer.size, memory->lkey};
+        chunk->transfer = transfer;
         transfer->started++;
         transfer->started_bytes += chunk->offer.size;
+        if (rail)
+            verbs_stripe_read(transfer->connection, rail, &own, chunk->offer.address,
+                              chunk->offer.key, chunk);
+        else
+            verbs_post_rdma(transfer->connection, IBV_WR_RDMA_READ, &own, chunk->offer.address,
+                            chunk->offer.key, (struct verbs_work){.reader = chunk});
     }
     if (transfer->failed && transfer->finished == transfer->started)
         transfer->finished = transfer->started = transfer->offered;
@@ -190,13 +225,20 @@ enum sluice_bulk_plan verbs_bulk_receive(struct sluice_link *link, struct sluice
     reply->word[0] = (uintptr_t)transfer;
     if (!exposed) return SLUICE_BULK_BOTH;
     accept_offer(transfer, (struct verbs_offer){exposed->word[0], (uint32_t)bulk->size,
-                                                (uint32_t)exposed->word[1], 0});
+                                                (uint32_t)exposed->word[1], 0, 0});
     if (!start_reads(transfer) || transfer->failed) schedule(transfer);
     return SLUICE_BULK_PULL;
 }
 
-void verbs_transfer_read_done(struct verbs_transfer *transfer) {
-    chunk_release(transfer, chunk_at(transfer, transfer->finished++));
+/* Reads on different cards end in any order. */
+void verbs_transfer_read_done(struct verbs_chunk *chunk, bool has_moved) {
+    struct verbs_transfer *transfer = chunk->transfer;
+    chunk->transfer = NULL;
+    chunk_release(transfer, chunk);
+    transfer->failed |= !has_moved;
+    while (transfer->finished < transfer->started &&
+           !chunk_at(transfer, transfer->finished)->transfer)
+        transfer->finished++;
     schedule(transfer);
 }
 

@@ -10,22 +10,22 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-enum { POLL_BATCH = 16, SUBNET_PREFIX_SIZE = 8 };
+enum { POLL_BATCH = 16, MOST_STRIPE_READS = 1024 };
 
 static bool poll_completions(struct sluice_endpoint *endpoint) {
     struct verbs_endpoint *self = endpoint->state;
     struct ibv_wc completions[POLL_BATCH];
-    uint32_t emptied[POLL_BATCH];
-    int count = ibv_poll_cq(self->completions, POLL_BATCH, completions), emptied_count = 0;
+    uint64_t emptied[POLL_BATCH];
+    int count = ibv_poll_cq(self->rails->completions, POLL_BATCH, completions), emptied_count = 0;
     if (unlikely(count < 0))
         report_fatal(1, "the completion queue of %s has failed; see the kernel's log",
-                     verbs.device.name);
+                     verbs.devices->name);
     for (const struct ibv_wc *completion = completions; completion < completions + count;
          completion++) {
         switch ((enum verbs_work_kind)(completion->wr_id >> 62)) {
         case WORK_RECEIVE:
             verbs_received(self, completion);
-            emptied[emptied_count++] = work_index(completion->wr_id);
+            if (self->receives) emptied[emptied_count++] = completion->wr_id;
             break;
         case WORK_SEND:
             verbs_sent(self, completion);
@@ -38,8 +38,10 @@ static bool poll_completions(struct sluice_endpoint *endpoint) {
             break;
         }
     }
-    if (emptied_count) verbs_receives_post(self, emptied, emptied_count);
+    if (emptied_count) verbs_receives_post(self, NULL, emptied, emptied_count);
     bool advanced = verbs_closings_advance(self, count < POLL_BATCH);
+    if (!list_is_empty(&self->waiting)) advanced |= verbs_pool_advance(self);
+    if (self->rail_count > 1) advanced |= verbs_stripes_poll(self);
     advanced |= verbs_transfers_advance(self);
     advanced |= verbs_accesses_advance(self);
     return advanced || count > 0;
@@ -48,12 +50,15 @@ static bool poll_completions(struct sluice_endpoint *endpoint) {
 /* Completions from before this call raise no event; the wait loop's last poll finds those. */
 static bool arm(struct sluice_endpoint *endpoint) {
     struct verbs_endpoint *self = endpoint->state;
-    if (!self->is_armed) self->is_armed = ibv_req_notify_cq(self->completions, 0) == 0;
-    return self->is_armed;
+    for (struct verbs_rail *rail = self->rails; rail < self->rails + self->rail_count; rail++) {
+        if (!rail->is_armed) rail->is_armed = ibv_req_notify_cq(rail->completions, 0) == 0;
+        if (!rail->is_armed) return false;
+    }
+    return true;
 }
 
-static void on_completion_event(void *endpoint) {
-    struct verbs_endpoint *self = endpoint;
+static void on_completion_event(void *rail) {
+    struct verbs_rail *self = rail;
     struct ibv_cq *queue;
     void *unused;
     while (verbs.ibv.get_cq_event(self->completion_channel, &queue, &unused) == 0) {
@@ -63,23 +68,23 @@ static void on_completion_event(void *endpoint) {
 }
 
 /* A fault of one connection also fails its work requests, whose completions name the peer. */
-static void on_device_event(void *endpoint) {
-    const struct verbs_endpoint *self = endpoint;
+static void on_device_event(void *rail) {
+    const struct verbs_rail *self = rail;
     struct ibv_async_event event;
     while (verbs.ibv.get_async_event(self->context, &event) == 0) {
         enum ibv_event_type type = event.event_type;
         bool port_down =
-            type == IBV_EVENT_PORT_ERR && event.element.port_num == verbs.device.port_number;
+            type == IBV_EVENT_PORT_ERR && event.element.port_num == self->device->port_number;
         if (type == IBV_EVENT_QP_LAST_WQE_REACHED && event.element.qp->qp_context)
             verbs_note_last_receive(event.element.qp->qp_context);
         verbs.ibv.ack_async_event(&event);
         if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR)
-            report_fatal(1, "%s has failed: %s; see the kernel's log", verbs.device.name,
+            report_fatal(1, "%s has failed: %s; see the kernel's log", self->device->name,
                          verbs.ibv.event_type_str(type));
         if (port_down)
             report_warning("verbs-port",
                            "%s has gone down. The job fails unless it comes back soon.",
-                           verbs.device.name);
+                           self->device->name);
     }
 }
 
@@ -91,31 +96,46 @@ static bool is_drained(struct sluice_endpoint *endpoint) {
 
 static void close_endpoint(struct sluice_endpoint *endpoint) {
     struct verbs_endpoint *self = endpoint->state;
-    if (self->completion_watch) self->core->unwatch(self->completion_watch);
-    if (self->device_watch) self->core->unwatch(self->device_watch);
     verbs_connections_free(self);
+    verbs_pool_close(self);
     verbs_greetings_close(self);
     verbs_queues_close(self);
-    if (endpoint->channel == 0)
-        verbs_device_close();
-    else if (self->context)
-        verbs.ibv.close_device(self->context);
+    for (int r = 0; r < self->rail_count; r++) verbs_rail_close(self, &self->rails[r]);
+    if (endpoint->channel == 0) verbs_device_close();
     free(self);
     endpoint->state = NULL;
 }
 
+static const char *watch_rail(struct verbs_endpoint *self, struct verbs_rail *rail) {
+    rail->completion_watch = self->core->watch(self->base, rail->completion_channel->fd, EPOLLIN,
+                                               on_completion_event, rail);
+    rail->device_watch =
+        self->core->watch(self->base, rail->context->async_fd, EPOLLIN, on_device_event, rail);
+    return rail->completion_watch && rail->device_watch ? NULL : "watch for its events";
+}
+
+static void add_rail(struct verbs_endpoint *self, const struct verbs_device *device) {
+    struct verbs_rail *rail = &self->rails[self->rail_count];
+    *rail = (struct verbs_rail){
+        .device = device, .read_limit = (int)min64(MOST_STRIPE_READS, device->limits.max_cqe)};
+    const char *failed = verbs_rail_open(self, rail, rail->read_limit);
+    if (!failed) failed = watch_rail(self, rail);
+    self->rail_count += !failed;
+    if (!failed) return;
+    report_warning("verbs-rail",
+                   "large messages do without %s, which could not %s: %s. Mend it, or "
+                   "name it in btl_verbs_if_exclude.",
+                   device->name, failed, verbs_cause(errno).text);
+    verbs_rail_close(self, rail);
+}
+
 static const char *start(struct verbs_endpoint *self) {
-    struct ibv_context *first = verbs.device.context;
-    self->context = self->base->channel == 0 ? first : verbs.ibv.open_device(first->device);
-    if (!self->context) return "be opened for another channel";
+    verbs_pool_open(self);
     const char *failed = verbs_queues_open(self);
     if (!failed) failed = verbs_greetings_open(self);
-    if (failed) return failed;
-    self->completion_watch = self->core->watch(self->base, self->completion_channel->fd, EPOLLIN,
-                                               on_completion_event, self);
-    self->device_watch =
-        self->core->watch(self->base, self->context->async_fd, EPOLLIN, on_device_event, self);
-    return self->completion_watch && self->device_watch ? NULL : "watch for its events";
+    if (!failed) failed = watch_rail(self, self->rails);
+    for (int d = 1; d < verbs.device_count && !failed; d++) add_rail(self, &verbs.devices[d]);
+    return failed;
 }
 
 static enum sluice_open_result open_endpoint(struct sluice_endpoint *endpoint) {
@@ -125,27 +145,31 @@ static enum sluice_open_result open_endpoint(struct sluice_endpoint *endpoint) {
     }
     struct verbs_endpoint *self = aligned_alloc(_Alignof(struct verbs_endpoint), sizeof *self);
     if (!self) report_no_memory("the verbs transport");
-    *self = (struct verbs_endpoint){.base = endpoint,
-                                    .core = endpoint->core,
-                                    .counters = endpoint_counters(endpoint),
-                                    .address = verbs.device.address,
-                                    .greetings_due = LIST_INITIALIZER(self->greetings_due),
-                                    .inline_wish = MOST_INLINE,
-                                    .farewells_due = LIST_INITIALIZER(self->farewells_due),
-                                    .quiet = LIST_INITIALIZER(self->quiet),
-                                    .busy_connections = LIST_INITIALIZER(self->busy_connections),
-                                    .waiting_accesses = LIST_INITIALIZER(self->waiting_accesses)};
+    *self = (struct verbs_endpoint){
+        .base = endpoint,
+        .core = endpoint->core,
+        .counters = endpoint_counters(endpoint),
+        .address = {verbs.devices->address, .buffer_size = verbs.buffer_size},
+        .rail_count = 1,
+        .rails = {{.device = verbs.devices}},
+        .greetings_due = LIST_INITIALIZER(self->greetings_due),
+        .inline_wish = MOST_INLINE,
+        .last_sends_due = LIST_INITIALIZER(self->last_sends_due),
+        .quiet = LIST_INITIALIZER(self->quiet),
+        .busy_connections = LIST_INITIALIZER(self->busy_connections),
+        .waiting_accesses = LIST_INITIALIZER(self->waiting_accesses)};
     endpoint->state = self;
     const char *failed = start(self);
     if (failed) {
         (void)snprintf(endpoint->problem, sizeof endpoint->problem, "%s could not %s: %s",
-                       verbs.device.name, failed, verbs_cause(errno).text);
+                       verbs.devices->name, failed, verbs_cause(errno).text);
         close_endpoint(endpoint);
         return SLUICE_OPEN_UNUSABLE;
     }
     endpoint->operations = verbs_region_operations();
     endpoint->frame_limit = verbs.buffer_size - sizeof(struct sluice_frame);
     endpoint->eager_limit = (uint32_t)parameters.btl_verbs_eager_limit;
+    endpoint->proves_routes = true;
     endpoint->address_size = sizeof self->address;
     memcpy(endpoint->address, &self->address, sizeof self->address);
     return SLUICE_OPEN_READY;
@@ -156,9 +180,13 @@ static bool reaches(struct sluice_endpoint *endpoint, const void *address, size_
     struct verbs_address other;
     if (size != sizeof other) return false;
     memcpy(&other, address, size);
-    return other.gid_type == own->gid_type && other.buffer_size == own->buffer_size &&
-           (own->gid_type != IBV_GID_TYPE_IB ||
-            memcmp(other.gid, own->gid, SUBNET_PREFIX_SIZE) == 0);
+    const char *difference = other.buffer_size == own->buffer_size
+                                 ? verbs_ports_differ(&own->port, &other.port)
+                                 : "the ranks differ in btl_verbs_buffer_size";
+    if (difference)
+        report_warning("verbs-reach", "some ranks cannot be reached over %s, because %s.",
+                       verbs.devices->name, difference);
+    return !difference;
 }
 
 const struct sluice_transport verbs_transport = {

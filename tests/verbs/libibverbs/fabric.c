@@ -55,6 +55,7 @@ static void read_settings(void) {
                           .dead_after = setting("STAND_IN_VERBS_DEAD_AFTER", 0),
                           .route_timeout_every = setting("STAND_IN_VERBS_ROUTE_TIMEOUT_EVERY", 0),
                           .old_fork = setting("STAND_IN_VERBS_OLD_FORK", 0),
+                          .no_memlock = setting("STAND_IN_VERBS_NO_MEMLOCK", 0),
                           .keys = {0xffff},
                           .drop_every = setting("STAND_IN_VERBS_DROP_EVERY", 0),
                           .defer = setting("STAND_IN_VERBS_DEFER", 0)};

@@ -61,7 +61,8 @@ struct settings {
     int down_cards, dead_cards, other_subnet_cards, slow_cards;
     int dead_after; /* the dead cards first carry this many bytes */
     int route_timeout_every;
-    int old_fork; /* the kernel does not copy pinned pages at a fork */
+    int old_fork;   /* the kernel does not copy pinned pages at a fork */
+    int no_memlock; /* for a process that plays many ranks */
     uint16_t keys[MAX_KEYS];
     int drop_every; /* each process loses every such datagram; 0 for none */
     int defer;      /* requests wait for the card's thread, instead of running when posted */

@@ -37,7 +37,8 @@ static uint64_t locked_limit(void) {
     struct rlimit limit = {0};
     syscall(SYS_capget, &header, held);
     getrlimit(RLIMIT_MEMLOCK, &limit);
-    return held[0].effective & 1U << CAP_IPC_LOCK ? UINT64_MAX : limit.rlim_cur;
+    return settings.no_memlock || held[0].effective & 1U << CAP_IPC_LOCK ? UINT64_MAX
+                                                                         : limit.rlim_cur;
 }
 
 static size_t page_span(const void *address, size_t size, char **first) {
