@@ -8,6 +8,8 @@ from .c_text import Signature
 from .kinds import Form
 from .table import Parameter
 
+PEERS = ("dest", "source", "target_rank")
+
 
 @dataclass
 class Crossing:
@@ -62,7 +64,7 @@ class Argument:
         if count.length:
             return ""
         wrong = f"!is_buffer({self.name}, {count.name}, {datatype.name})"
-        peer = next((p for p in later if p.name in ("dest", "source", "target_rank")), None)
+        peer = next((p for p in later if p.name in PEERS), None)
         if peer and self.parameter.direction != "inout":
             wrong += f" && !is_unused_buffer({self.name}, {peer.name})"
         return self.refuse(wrong, "bad_buffer", f'"{self.name}"', self.name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from .arguments import Argument
+from .arguments import PEERS, Argument
 from .c_text import (NOTICE, Signature, declare, indent, is_openmpi_extension, join_lines,
                      signatures, wrap)
 from .kinds import Form
@@ -13,6 +13,7 @@ from .observed import is_observed, twin_call, twin_prototypes
 from .table import Area, Function, Parameter
 
 _NO_OWNER = {"handled": "NULL", "file": "OWNER_FILE_NULL", "returned": "OWNER_CALLER"}
+_USER_BUFFER = re.compile(r"(buffer_of_user\((\w+), \w+, \w+\))")
 
 
 def _owner_parameter(function: Function) -> Parameter | None:
@@ -115,8 +116,21 @@ class Body:
             lines += [f"if ({condition}) {{", *indent(self._convert_all(group)), "}"]
         return ["SCRATCH(scratch);", *lines] if "&scratch" in "".join(lines) else lines
 
+    def _locate_buffers(self) -> list[str]:
+        """Finds each buffer's kind of memory once, and refuses an address that is in none."""
+        names = [p.name for p in self.function.parameters]
+        lines = []
+        for call, name in dict(_USER_BUFFER.findall(self.function.core_call)).items():
+            wrong = f"buffer_is_unusable(&{name}_data)"
+            peers = [peer for peer in names[names.index(name):] if peer in PEERS]
+            if peers and self.function.parameters[names.index(name)].direction != "inout":
+                wrong += f" && {peers[0]} != MPI_PROC_NULL"
+            lines += [f"struct buffer {name}_data = {call};",
+                      f"if (unlikely({wrong})) return fail({self.owner}, MPI_ERR_BUFFER);"]
+        return lines
+
     def _call(self) -> str:
-        function, call = self.function, self.function.core_call
+        function, call = self.function, _USER_BUFFER.sub(r"\2_data", self.function.core_call)
         if is_observed(function, self.area):
             twin = twin_call(function)
             call = (f"job_is_observed() ? {twin} : {call}" if function.can_fail
@@ -135,7 +149,7 @@ class Body:
         if _needs_world(function):
             lines.append(f"if (unlikely(!world_is_active())) "
                          f"return fail({_NO_OWNER[function.errors]}, world_require());")
-        lines += self._arguments()
+        lines += self._arguments() + self._locate_buffers()
         if "starts" in function.flags:
             lines.append(f"if (!is_only_library()) return fail({self.owner}, MPI_ERR_ABI);")
         if function.can_fail:

@@ -95,10 +95,10 @@ class _Movement:
         members = []
         if "dest" in self.parameters:
             data, tag = self._data(self._first("sendbuf", "buf")), self._first("sendtag", "tag")
-            members.append(f"messages.send = leg_of({data}, dest, {tag})")
+            members.append(f"messages.send = leg_of(buffer_of_user({data}), dest, {tag})")
         buffer = self._first("recvbuf", "buf")
         if self.parameters[buffer].is_output:
-            members.append(f"messages.receive = leg_of({self._data(buffer)}, "
+            members.append(f"messages.receive = leg_of(buffer_of_user({self._data(buffer)}), "
                            f"{self._first('source', otherwise='MPI_ANY_SOURCE')}, "
                            f"{self._first('recvtag', 'tag', otherwise='MPI_ANY_TAG')})")
         return members
@@ -128,12 +128,12 @@ class _Movement:
                   f"{self._first('target_datatype', 'datatype')}")
         return [f"one_sided.target = place_of(target_rank, target_disp, {target})",
                 *(f"one_sided.{'result' if self.parameters[name].is_output else 'origin'} = "
-                  f"buffer_of({self._data(name)})"
+                  f"buffer_of_user({self._data(name)})"
                   for name in ("origin_addr", "result_addr") if name in self.parameters)]
 
     def _file(self) -> list[str]:
         member = "read" if self.parameters["buf"].is_output else "written"
-        return [f"file_data.{member} = buffer_of({self._data('buf')})"]
+        return [f"file_data.{member} = buffer_of_user({self._data('buf')})"]
 
     def members(self, area: Area) -> list[str]:
         """Empty if the function moves no data."""

@@ -127,6 +127,36 @@ static bool has_no_data(const struct team *team, const struct collective *call) 
     return !team_is_inter(team) && !is_neighborhood(call);
 }
 
+/* Finds out whether the blocks are on a GPU, from the first that has data. */
+static int locate(struct blocks *blocks, int count) {
+    struct buffer first = blocks->each;
+    if (blocks_in_place(blocks) || count == 0) return MPI_SUCCESS;
+    for (int i = 0; blocks->varied && i < count && !has_data(first); i++)
+        first =
+            blocks->displacements ? block_at(blocks, i) : buffer_slice(first, 0, blocks->counts[i]);
+    blocks->each.memory = buffer_locate(&first);
+    return buffer_is_unusable(&blocks->each) ? MPI_ERR_BUFFER : MPI_SUCCESS;
+}
+
+static NOINLINE int locate_buffers(const struct team *team, struct collective *call) {
+    bool by_edges = is_neighborhood(call), is_in_place = blocks_in_place(&call->in);
+    int sources = by_edges ? call->topology->source_count : team->remote->size;
+    if (call->kind == COLL_REDUCE_SCATTER) {
+        struct blocks operands = {.each = all_operands(team, call)}, own = {.each = call->out.each};
+        if (call->out.varied) own.each.count = call->out.counts[team->rank];
+        TRY(locate(&operands, 1));
+        TRY(locate(&own, 1));
+        call->out.each.memory = (is_in_place ? operands : own).each.memory;
+        if (!is_in_place) call->in.each.memory = operands.each.memory;
+        return MPI_SUCCESS;
+    }
+    if (collective_gives(team, call))
+        TRY(locate(&call->in, by_edges ? call->topology->destination_count : sources));
+    if (collective_gets(team, call) || (call->kind == COLL_EXSCAN && is_in_place))
+        TRY(locate(&call->out, sources));
+    return MPI_SUCCESS;
+}
+
 int collective_check(const struct team *team, struct collective *call, bool *is_empty) {
     if (team_is_inter(team) && (call->kind == COLL_SCAN || call->kind == COLL_EXSCAN))
         return error_raise(MPI_ERR_COMM, "a scan is not defined on an intercommunicator; use "
@@ -140,5 +170,5 @@ int collective_check(const struct team *team, struct collective *call, bool *is_
         TRY(check_addresses(team, call));
     TRY(check_aliasing(team, call));
     *is_empty = has_no_data(team, call);
-    return MPI_SUCCESS;
+    return gpu_is_possible() && !*is_empty ? locate_buffers(team, call) : MPI_SUCCESS;
 }

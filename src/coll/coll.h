@@ -33,8 +33,8 @@ static ALWAYS_INLINE bool collective_is_small(const struct team *team,
     if (call->kind == COLL_BARRIER) return true;
     const struct buffer *result = &call->out.each;
     char *in, *out;
-    return likely(op_kernel(call->op, result->type) && buffer_size(result) > 0 &&
-                  buffer_size(result) <= SHM_SLOT_PAYLOAD &&
+    return likely(!gpu_is_possible() && op_kernel(call->op, result->type) &&
+                  buffer_size(result) > 0 && buffer_size(result) <= SHM_SLOT_PAYLOAD &&
                   !buffers_share_address(&call->in.each, result) &&
                   collective_small_operands(call, &in, &out));
 }

@@ -18,18 +18,27 @@ static const char *const assertion_keys[] = {
 };
 
 static const char *const memory_kinds[] = {
-    "mpi", "system", "mpi:alloc_mem", "mpi:win_allocate", "mpi:win_allocate_shared",
+    "mpi",
+    "system",
+    "mpi:alloc_mem",
+    "mpi:win_allocate",
+    "mpi:win_allocate_shared",
+    /* The rest need gpu_support. */
+    "cuda",
+    "cuda:host",
+    "cuda:device",
+    "cuda:managed",
 };
 
 /* Sets of kinds have a bit for each. */
-enum { DEFAULT_KINDS = 3, UNSUPPORTED_KIND = 1 << LENGTH_OF(memory_kinds) };
+enum { DEFAULT_KINDS = 3, FIRST_GPU_KIND = 5, UNSUPPORTED_KIND = 1 << LENGTH_OF(memory_kinds) };
 
 static unsigned kinds_in(const char *list) {
     unsigned kinds = 0;
     for (struct word word; word_next(&list, ", ", &word);) {
         size_t kind = 0;
         while (kind < LENGTH_OF(memory_kinds) && !word_is(word, memory_kinds[kind])) kind++;
-        kinds |= 1U << kind;
+        kinds |= kind < FIRST_GPU_KIND || parameters.gpu_support ? 1U << kind : UNSUPPORTED_KIND;
     }
     return kinds;
 }

@@ -16,8 +16,8 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "datatype/layout.h"
+#include "memory/gpu/gpu.h"
 #include "object/attribute.h"
-#include "sluice/transport.h"
 
 /* The standard's groups of predefined types, which decide the operations that apply. */
 enum type_family {
@@ -78,6 +78,7 @@ struct datatype {
     char *name;            /* NULL until the program sets one */
     struct list node;      /* among the derived types, oldest first */
     struct attributes attributes;
+    _Atomic uint64_t gpu_key; /* names its layout on a GPU; 0 until that is needed */
 };
 
 extern HIDDEN struct datatype *const datatype_byte;
@@ -111,8 +112,39 @@ struct buffer {
     struct sluice_memory memory;
 };
 
+static inline struct buffer buffer_in_memory(const void *base, int64_t count, struct datatype *type,
+                                             struct sluice_memory memory) {
+    return (struct buffer){(void *)base, count, type, memory};
+}
+
+/* For memory that is known to be the host's. */
 static inline struct buffer buffer_of(const void *base, int64_t count, struct datatype *type) {
-    return (struct buffer){(void *)base, count, type, {SLUICE_MEMORY_HOST, 0}};
+    return buffer_in_memory(base, count, type, HOST_MEMORY);
+}
+
+struct sluice_memory buffer_locate_slowly(const void *base, int64_t count,
+                                          const struct datatype *type);
+
+/* For the program's memory, which may be on a GPU. Check the result with buffer_is_unusable(). */
+static ALWAYS_INLINE struct buffer buffer_of_user(const void *base, int64_t count,
+                                                  struct datatype *type) {
+    return buffer_in_memory(base, count, type,
+                            gpu_is_possible() ? buffer_locate_slowly(base, count, type)
+                                              : HOST_MEMORY);
+}
+
+/* The same for a buffer that has been described already. */
+static inline struct sluice_memory buffer_locate(const struct buffer *buffer) {
+    return buffer_of_user(buffer->raw_address, buffer->count, buffer->type).memory;
+}
+
+/* If so, MPI_ERR_BUFFER has been explained. */
+static inline bool buffer_is_unusable(const struct buffer *buffer) {
+    return buffer->memory.kind == MEMORY_UNUSABLE;
+}
+
+static inline bool buffer_is_on_device(const struct buffer *buffer) {
+    return unlikely(buffer->memory.kind != SLUICE_MEMORY_HOST);
 }
 
 static inline struct buffer buffer_of_bytes(const void *base, int64_t size) {
@@ -173,7 +205,7 @@ COLD struct host_view host_view_copy_in(const struct buffer *buffer);
 COLD void host_view_copy_out(struct host_view view, const struct buffer *written);
 
 static ALWAYS_INLINE struct host_view host_view_open(const struct buffer *buffer) {
-    if (unlikely(buffer->memory.kind != SLUICE_MEMORY_HOST)) return host_view_copy_in(buffer);
+    if (buffer_is_on_device(buffer)) return host_view_copy_in(buffer);
     return (struct host_view){buffer->raw_address, NULL};
 }
 

@@ -2,6 +2,7 @@
  * big-endian and has a fixed size, which for long and wchar_t is less than in memory. */
 #include "datatype/pack.h"
 
+#include "datatype/device.h"
 #include "datatype/elements.h"
 
 #include <inttypes.h>
@@ -137,30 +138,43 @@ static int check_room(const void *packed, int64_t capacity, int64_t position, in
     return MPI_SUCCESS;
 }
 
-int datatype_pack(const char *representation, struct buffer from, void *packed, int64_t capacity,
-                  int64_t *position) {
+/* external32 is made and read by the CPU. */
+static void convert_all(enum direction direction, const struct buffer *data,
+                        const struct buffer *external) {
+    struct host_view items = host_view_open(data), bytes = host_view_open(external);
+    struct buffer on_host = buffer_of(items.items, data->count, data->type);
+    if (direction == PACKING)
+        buffer_pack_external(&on_host, bytes.items);
+    else
+        buffer_unpack_external(&on_host, bytes.items, external->count);
+    host_view_close(bytes, direction == PACKING ? external : NULL);
+    host_view_close(items, direction == PACKING ? NULL : data);
+}
+
+static int move(enum direction direction, const char *representation, const struct buffer *data,
+                const char *packed, int64_t capacity, int64_t *position) {
     int64_t size;
-    TRY(datatype_pack_size(representation, from.count, from.type, &size));
+    TRY(datatype_pack_size(representation, data->count, data->type, &size));
     TRY(check_room(packed, capacity, *position, size));
     if (size == 0) return MPI_SUCCESS;
+    struct buffer bytes = buffer_of_user(packed + *position, size, datatype_byte);
+    if (buffer_is_unusable(&bytes)) return MPI_ERR_BUFFER;
     if (representation)
-        buffer_pack_external(&from, (char *)packed + *position);
+        convert_all(direction, data, &bytes);
+    else if (direction == PACKING)
+        buffer_copy(&bytes, data, size);
     else
-        buffer_pack(&from, 0, (char *)packed + *position, size);
+        buffer_copy(data, &bytes, size);
     *position += size;
     return MPI_SUCCESS;
 }
 
+int datatype_pack(const char *representation, struct buffer from, void *packed, int64_t capacity,
+                  int64_t *position) {
+    return move(PACKING, representation, &from, packed, capacity, position);
+}
+
 int datatype_unpack(const char *representation, const void *packed, int64_t capacity,
                     int64_t *position, struct buffer to) {
-    int64_t size;
-    TRY(datatype_pack_size(representation, to.count, to.type, &size));
-    TRY(check_room(packed, capacity, *position, size));
-    if (size == 0) return MPI_SUCCESS;
-    if (representation)
-        buffer_unpack_external(&to, (const char *)packed + *position, size);
-    else
-        buffer_unpack(&to, 0, (const char *)packed + *position, size);
-    *position += size;
-    return MPI_SUCCESS;
+    return move(UNPACKING, representation, &to, packed, capacity, position);
 }

@@ -3,7 +3,7 @@
  * Finding the start takes a division for each loop and a binary search for each sequence, so a
  * walk keeps no state between the fragments of a message. Whole items go to the loops of copy.c. */
 #include "datatype/copy.h"
-#include "datatype/datatype.h"
+#include "datatype/device.h"
 
 enum action { PACK, UNPACK, LIST };
 
@@ -159,14 +159,18 @@ static void walk_buffer(struct walk *walk, const struct buffer *buffer, int64_t 
 }
 
 void buffer_pack(const struct buffer *from, int64_t offset, void *packed, int64_t size) {
-    if (likely(from->type->dense))
+    if (buffer_is_on_device(from))
+        device_move(PACKING, from, offset, packed, size);
+    else if (likely(from->type->dense))
         copy_run(packed, buffer_byte(from, offset), size);
     else
         walk_buffer(&(struct walk){.action = PACK, .left = size, .packed = packed}, from, offset);
 }
 
 void buffer_unpack(const struct buffer *to, int64_t offset, const void *packed, int64_t size) {
-    if (likely(to->type->dense))
+    if (buffer_is_on_device(to))
+        device_move(UNPACKING, to, offset, (void *)packed, size);
+    else if (likely(to->type->dense))
         copy_run(buffer_byte(to, offset), packed, size);
     else
         walk_buffer(&(struct walk){.action = UNPACK, .left = size, .packed = (char *)packed}, to,
@@ -185,7 +189,9 @@ static NOINLINE void copy_through_packed(const struct buffer *to, const struct b
 
 void buffer_copy(const struct buffer *to, const struct buffer *from, int64_t size) {
     if (buffers_coincide(to, from)) return;
-    if (buffer_is_contiguous(to))
+    if (buffer_is_on_device(to) || buffer_is_on_device(from))
+        device_copy(to, from, size);
+    else if (buffer_is_contiguous(to))
         buffer_pack(from, 0, buffer_start(to), size);
     else if (buffer_is_contiguous(from))
         buffer_unpack(to, 0, buffer_start(from), size);

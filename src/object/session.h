@@ -7,7 +7,7 @@
 #define PSET_WORLD "mpi://WORLD"
 #define PSET_SELF "mpi://SELF"
 
-enum { MEMORY_KINDS_LIMIT = 96 }; /* all supported kinds, each named once */
+enum { MEMORY_KINDS_LIMIT = 128 }; /* all supported kinds, each named once */
 
 struct session {
     union {

@@ -2,6 +2,7 @@
 #include "op/op.h"
 
 #include "base/tolerate.h"
+#include "op/op_device.h"
 
 #include <stdlib.h>
 
@@ -182,11 +183,13 @@ static void reduce_by_user(const struct op *op, const struct buffer *left,
     host_view_close(in, NULL);
 }
 
-static void reduce_pairs(enum op_code code, const struct buffer *left, const struct buffer *right,
-                         const struct buffer *out) {
+/* For an array of padded pairs, and for operands on a GPU that does not do the work itself. */
+static void reduce_in_views(const struct op *op, const struct buffer *left,
+                            const struct buffer *right, const struct buffer *out) {
+    if (buffer_is_on_device(out) && op_reduce_on_device(op->code, left, right, out)) return;
     struct host_view a = host_view_open(left), b = host_view_open(right);
     struct host_view result = host_view_open(out);
-    apply_to_array(code, out->type, a.items, b.items, result.items, buffer_size(out));
+    op_apply(op, a.items, b.items, result.items, out->count, out->type);
     host_view_close(result, out);
     host_view_close(b, NULL);
     host_view_close(a, NULL);
@@ -205,8 +208,9 @@ void op_reduce(const struct op *op, const struct buffer *left, const struct buff
     else if (!is_padded(element) && buffer_cpu_address(left, 0, &a) &&
              buffer_cpu_address(right, 0, &b) && buffer_cpu_address(out, 0, &result))
         apply_to_array(op->code, element, a, b, result, size);
-    else if (is_padded(element) && element == out->type)
-        reduce_pairs(op->code, left, right, out);
+    else if (element == out->type || buffer_is_on_device(left) || buffer_is_on_device(right) ||
+             buffer_is_on_device(out))
+        reduce_in_views(op, left, right, out);
     else
         apply_staged(op->code, left, right, out, 0, size);
 }
@@ -228,27 +232,33 @@ void op_apply(const struct op *op, const void *left, const void *right, void *ou
 
 void op_accumulate(const struct op *op, const struct buffer *target, int64_t offset,
                    const void *packed, int64_t size) {
+    struct datatype *element = target->type->element;
+    struct buffer bytes;
     char *at;
     if (op->code == OP_NO_OP || size == 0) return;
     if (op->code == OP_REPLACE) {
         buffer_unpack(target, offset, packed, size);
-    } else if (!is_padded(target->type->element) && buffer_cpu_address(target, offset, &at)) {
-        apply_to_array(op->code, target->type->element, at, packed, at, size);
+    } else if (!is_padded(element) && buffer_cpu_address(target, offset, &at)) {
+        apply_to_array(op->code, element, at, packed, at, size);
+    } else if (!is_padded(element) && buffer_as_bytes(target, &bytes)) { /* on a GPU */
+        struct buffer operand = buffer_of(packed, size / element->size, element);
+        struct buffer part =
+            buffer_retyped(buffer_displaced(bytes, offset), operand.count, element);
+        op_reduce(op, &part, &operand, &part);
     } else {
         struct buffer operand = buffer_of_bytes(packed, size);
         apply_staged(op->code, target, &operand, target, offset, size);
     }
 }
 
-int op_reduce_local(const void *in, void *inout, int64_t count, struct datatype *type,
-                    const struct op *op) {
-    TRY(op_check(op, type));
-    if (in == inout && count > 0 && type->size > 0) {
+int op_reduce_local(struct buffer in, struct buffer inout, const struct op *op) {
+    TRY(op_check(op, in.type));
+    if (buffers_share_address(&in, &inout) && buffer_size(&in) > 0) {
         /* A user's function may write to an item before it has read all of it. */
         if (op->user.function)
             return error_raise(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same; give two buffers");
         tolerate("inbuf and inoutbuf are the same memory; give two buffers");
     }
-    apply_as_buffers(op, in, inout, inout, count, type);
+    op_reduce(op, &in, &inout, &inout);
     return MPI_SUCCESS;
 }

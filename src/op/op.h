@@ -51,8 +51,7 @@ void op_accumulate(const struct op *op, const struct buffer *target, int64_t off
 /* The MPI calls. */
 int op_create(struct callback function, bool commutative, struct op **result);
 int op_free(struct op **handle);
-int op_reduce_local(const void *in, void *inout, int64_t count, struct datatype *type,
-                    const struct op *op);
+int op_reduce_local(struct buffer in, struct buffer inout, const struct op *op);
 
 /* Makes the predefined operations. */
 int ops_init(void);

@@ -23,7 +23,8 @@ _Static_assert(sizeof(struct bsend_block) + _Alignof(struct bsend_block) <= 96,
                "MPICH's MPI_BSEND_OVERHEAD is the smallest of the ABIs'");
 
 struct send_buffer {
-    char *memory; /* or MPI_BUFFER_AUTOMATIC */
+    char *attached; /* or MPI_BUFFER_AUTOMATIC */
+    char *memory;   /* the same, or as much of the host's if that is on a GPU */
     int64_t size;
     struct list by_address, by_age; /* its blocks */
     uint64_t blocks_made;
@@ -262,10 +263,14 @@ int send_buffer_attach(struct send_buffer **slot, void *memory, int64_t size) {
     if (size < 0)
         return error_raise(MPI_ERR_ARG, "size is %lld, but may not be negative", (long long)size);
     if (size && !memory) return error_raise(MPI_ERR_BUFFER, "buffer is NULL");
-    struct send_buffer *buffer = *slot = malloc(sizeof *buffer);
+    struct buffer attached = buffer_of_user(memory, size, datatype_byte);
+    if (buffer_is_unusable(&attached)) return MPI_ERR_BUFFER;
+    bool is_on_device = buffer_is_on_device(&attached);
+    struct send_buffer *buffer = *slot = malloc(sizeof *buffer + (is_on_device ? size : 0));
     if (!buffer) return error_no_memory("the record of a send buffer");
     *buffer = (struct send_buffer){
-        .memory = memory,
+        .attached = memory,
+        .memory = is_on_device ? (char *)(buffer + 1) : memory,
         .size = size,
         .by_address = LIST_INITIALIZER(buffer->by_address),
         .by_age = LIST_INITIALIZER(buffer->by_age),
@@ -284,7 +289,7 @@ int send_buffer_detach_all(struct send_buffer **slot) {
 
 /* With nothing attached it gives NULL and 0, which libraries use to save and restore a buffer. */
 int send_buffer_detach(struct send_buffer **slot, void **memory, int64_t *size) {
-    *memory = *slot ? (*slot)->memory : NULL;
+    *memory = *slot ? (*slot)->attached : NULL;
     *size = *slot ? (*slot)->size : 0;
     return send_buffer_detach_all(slot);
 }

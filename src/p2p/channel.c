@@ -31,6 +31,7 @@ static int open_parts(int index) {
         .congested = LIST_INITIALIZER(channel->congested),
         .unwired = LIST_INITIALIZER(channel->unwired),
         .awaiting_cts = LIST_INITIALIZER(channel->awaiting_cts),
+        .device_pulls = LIST_INITIALIZER(channel->device_pulls),
         .knows_lost_peers = messaging.lost_peers.count > 0,
     };
     backlog_open(channel);

@@ -53,6 +53,12 @@ struct channel {
     struct timer large_fetcher, hold_timer;
     bool any_left_since_hold, has_warned_of_envelopes;
 
+    /* See device.c. */
+    struct list device_pulls;
+    struct poller device_poller;
+    struct timer import_timer;
+    int device_pipelines;
+
     /* See burst.c. */
     struct timer trim_timer;
     int64_t burst_peak;

@@ -10,9 +10,8 @@ struct leg {
     int rank, tag;
 };
 
-static inline struct leg leg_of(const void *base, int64_t count, struct datatype *type, int rank,
-                                int tag) {
-    return (struct leg){buffer_of(base, count, type), rank, tag};
+static inline struct leg leg_of(struct buffer data, int rank, int tag) {
+    return (struct leg){data, rank, tag};
 }
 
 enum { RECEIVING, SENDING, LEGS };

@@ -3,6 +3,7 @@
 #include "base/report.h"
 #include "boot/peer.h"
 #include "config/parameters.h"
+#include "p2p/device.h"
 #include "p2p/matcher.h"
 #include "p2p/route.h"
 #include "p2p/send.h"
@@ -33,6 +34,7 @@ int failure_find_source(const struct team *team, int source) {
 
 void transfer_fail(struct transfer *transfer, int peer) {
     transfer->phase = PHASE_MOVING;
+    device_release(transfer);
     transfer->lost_peer = peer;
     transfer->request.status.error = MPI_ERR_PROC_ABORTED;
     request_complete(&transfer->request);

@@ -39,7 +39,7 @@ enum rts_flag {
     RTS_BULK = 4,        /* large and contiguous */
     RTS_CANCELLABLE = 8, /* its sender may cancel it alone; see cancel_race.h */
     RTS_BIT_IS_SET = 16,
-    RTS_HAS_TICKET = 32,
+    RTS_HAS_TICKET = 32, /* the transport's with RTS_BULK, and otherwise that of device.h */
 };
 
 struct rts {

@@ -7,6 +7,7 @@
 #include "boot/peer.h"
 #include "p2p/cancel_race.h"
 #include "p2p/credit.h"
+#include "p2p/device.h"
 #include "p2p/failure.h"
 #include "p2p/matcher.h"
 #include "p2p/unexpected.h"
@@ -126,6 +127,8 @@ static ALWAYS_INLINE void store(struct transfer *receive, int64_t offset, const 
     char *place;
     if (likely(buffer_cpu_address(&receive->data, offset, &place)))
         copy_bytes(place, bytes, length);
+    else if (buffer_is_on_device(&receive->data))
+        device_store(receive, offset, bytes, length);
     else
         buffer_unpack(&receive->data, offset, bytes, length);
 }
@@ -275,6 +278,8 @@ void receive_answer_rts(struct transfer *receive, struct link *link, uint32_t to
     if (flags & RTS_BULK && transfer_prepare_bulk(receive)) {
         receive->plan =
             link->transport->bulk_receive(&link->shared, &receive->bulk, ticket, &reply);
+    } else if (!(flags & RTS_BULK) && ticket && device_pull(receive, ticket)) {
+        receive->plan = SLUICE_BULK_PULL;
     }
     transfer_set_in_transport(receive, receive->plan != SLUICE_BULK_FRAMES);
     if (receive->plan != SLUICE_BULK_PULL) send_cts(receive, &reply);

@@ -9,22 +9,10 @@
 #include "observe/tool_event.h"
 #include "p2p/cancel_race.h"
 #include "p2p/credit.h"
+#include "p2p/device.h"
 #include "p2p/matcher.h"
 
 #include <string.h>
-
-/* Puts bytes [offset, offset + frame->length) of `data` on the link. */
-static bool try_data(struct link *link, const struct sluice_frame *frame, const struct buffer *data,
-                     int64_t offset) {
-    char *bytes;
-    if (likely(buffer_cpu_address(data, offset, &bytes))) return link_try(link, frame, bytes);
-    void *space = link_is_connected(link) ? link->transport->reserve(&link->shared, frame) : NULL;
-    if (!space) return false;
-    buffer_pack(data, offset, space, frame->length);
-    link->transport->commit(&link->shared);
-    link->frames_sent++;
-    return true;
-}
 
 /* The fast path: a message that can leave now as one frame needs no request. */
 static ALWAYS_INLINE bool send_at_once(struct team *team, struct buffer data, int rank, int tag,
@@ -46,6 +34,7 @@ static ALWAYS_INLINE bool send_at_once(struct team *team, struct buffer data, in
 }
 
 static void finish(struct transfer *send) {
+    device_release(send);
     transfer_release_bulk(send);
     send->link->channel->sends_pending--;
     request_complete(&send->request);
@@ -61,6 +50,29 @@ static uint32_t next_length(const struct transfer *send) {
     return min64(send->size - send->moved, min64(part, send->link->frame_limit));
 }
 
+/* Puts the send's next bytes on the link, as the payload of `frame`, which it may shorten. */
+static bool try_data(struct transfer *send, struct sluice_frame *frame) {
+    struct link *link = send->link;
+    char *bytes;
+    if (likely(buffer_cpu_address(&send->data, send->moved, &bytes)))
+        return link_try(link, frame, bytes);
+    const char *staged =
+        buffer_is_on_device(&send->data) ? device_next_bytes(send, &frame->length) : NULL;
+    if (staged) return link_try(link, frame, staged);
+    void *space = link_is_connected(link) ? link->transport->reserve(&link->shared, frame) : NULL;
+    if (!space) return false;
+    buffer_pack(&send->data, send->moved, space, frame->length);
+    link->transport->commit(&link->shared);
+    link->frames_sent++;
+    return true;
+}
+
+static int64_t eager_limit(const struct transfer *send) {
+    if (buffer_is_on_device(&send->data) && device_link_is_local(send->link))
+        return min64(send->link->eager_limit, DEVICE_EAGER_LIMIT);
+    return send->link->eager_limit;
+}
+
 static struct sluice_frame envelope_of(const struct transfer *send, enum frame_kind kind,
                                        uint32_t detail, uint32_t length) {
     return frame_of(kind, detail, send->team->context, pair_of(send->team->rank, send->tag),
@@ -71,14 +83,14 @@ static bool push_eager(struct transfer *send) {
     struct link *link = send->link;
     if (send->phase == PHASE_QUEUED) {
         struct sluice_frame frame = envelope_of(send, FRAME_EAGER, send->size, next_length(send));
-        if (!try_data(link, &frame, &send->data, 0)) return false;
+        if (!try_data(send, &frame)) return false;
         link->credit -= credit_cost(send->size);
         send->phase = PHASE_MOVING;
         send->moved = frame.length;
     }
     while (send->moved < send->size) {
         struct sluice_frame frame = frame_of(FRAME_MORE, 0, 0, 0, next_length(send));
-        if (!try_data(link, &frame, &send->data, send->moved)) return false;
+        if (!try_data(send, &frame)) return false;
         send->moved += frame.length;
     }
     list_remove(&send->node);
@@ -92,6 +104,16 @@ static void count_rts(const struct transfer *send, int change) {
         send->link->channel->library_rendezvous += change;
 }
 
+/* Lets the receiver fetch the data by itself, if there is a way. */
+static bool expose(struct transfer *send, struct sluice_ticket *ticket) {
+    struct link *link = send->link;
+    if (send->is_bulk)
+        return link->transport->bulk_expose &&
+               link->transport->bulk_expose(&link->shared, &send->bulk, ticket);
+    return buffer_is_on_device(&send->data) && send->size > eager_limit(send) &&
+           device_link_is_local(link) && device_expose(send, ticket);
+}
+
 static bool push_rts(struct transfer *send) {
     struct link *link = send->link;
     if (!link_is_connected(link)) return false; /* it has failed under an earlier send */
@@ -100,16 +122,13 @@ static bool push_rts(struct transfer *send) {
     uint32_t length = offsetof(struct rts, ticket);
     if (send->mode == SEND_SYNCHRONOUS)
         rts.flags |= RTS_SYNCHRONOUS;
-    else if (send->size <= link->eager_limit)
+    else if (send->size <= eager_limit(send))
         rts.flags |= RTS_SMALL;
-    send->is_bulk = send->size > link->eager_limit && transfer_prepare_bulk(send);
-    if (send->is_bulk) {
-        rts.flags |= RTS_BULK;
-        if (link->transport->bulk_expose &&
-            link->transport->bulk_expose(&link->shared, &send->bulk, &rts.ticket)) {
-            rts.flags |= RTS_HAS_TICKET;
-            length += ticket_length(&rts.ticket);
-        }
+    send->is_bulk = send->size > eager_limit(send) && transfer_prepare_bulk(send);
+    if (send->is_bulk) rts.flags |= RTS_BULK;
+    if (expose(send, &rts.ticket)) {
+        rts.flags |= RTS_HAS_TICKET;
+        length += ticket_length(&rts.ticket);
     }
     struct sluice_frame frame = envelope_of(send, FRAME_RTS, 0, length);
     if (!link_try(link, &frame, &rts)) {
@@ -129,7 +148,7 @@ static bool push_rts(struct transfer *send) {
 }
 
 static bool may_be_eager(const struct transfer *send) {
-    return send->mode == SEND_STANDARD && send->size <= send->link->eager_limit;
+    return send->mode == SEND_STANDARD && send->size <= eager_limit(send);
 }
 
 static bool has_credit(const struct transfer *send) {
@@ -151,7 +170,7 @@ bool send_push_streams(struct link *link) {
         while (send->moved < send->size) {
             struct sluice_frame frame =
                 frame_of(FRAME_DATA, 0, send->partner, send->moved, next_length(send));
-            if (!try_data(link, &frame, &send->data, send->moved)) return false;
+            if (!try_data(send, &frame)) return false;
             send->moved += frame.length;
         }
         list_remove(&send->node);

@@ -36,6 +36,7 @@ struct transfer {
      */
     uint8_t race, next_race;
     struct sluice_bulk bulk;
+    struct device_transfer *on_device; /* see device.c; NULL whenever the transfer is not pending */
     union {
         struct list
             node; /* of a send, in one of its link's queues or in the channel's `awaiting_cts` */

@@ -344,6 +344,7 @@ int window_attach(struct window *window, void *base, int64_t size) {
                            "the memory at %p overlaps what was attached at %p; detach that first",
                            base, (void *)region->start);
     struct sluice_memory memory = exposed_buffer(base, size).memory;
+    if (memory.kind == MEMORY_UNUSABLE) return MPI_ERR_BUFFER;
     bool is_host = memory.kind == SLUICE_MEMORY_HOST;
     TRY(find_aliases(window, start, (uintptr_t)size));
     if (!is_host || !cross_copy_can_list(window)) TRY(server_run_in_background(window));

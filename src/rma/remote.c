@@ -110,6 +110,15 @@ static int add_long(struct window *window, const struct rma_access *access, int6
     return MPI_SUCCESS;
 }
 
+/* One copy between the GPU and the host is far quicker than one for each batch. */
+static bool copy_through_host(struct window *window, const struct rma_access *access,
+                              int64_t address, const struct buffer *own) {
+    struct host_view view = host_view_open(own);
+    bool is_done = cross_copy_run(window, access, address, buffer_of_bytes(view.items, own->count));
+    host_view_close(view, is_done && access->result ? own : NULL);
+    return is_done;
+}
+
 /* Chooses how the runs travel. */
 static int add_piece(struct window *window, const struct rma_access *access,
                      struct strided_runs piece) {
@@ -118,6 +127,9 @@ static int add_piece(struct window *window, const struct rma_access *access,
     bool is_contiguous = buffer_is_contiguous(&own);
     /* Data that the kernel cannot take as it lies is packed into batches, which it can take. */
     bool is_copied = access->member->pid;
+    if (is_copied && is_contiguous && buffer_is_on_device(&own) && piece.length >= LONG_RUN &&
+        piece.length == own.count && copy_through_host(window, access, piece.address, &own))
+        return MPI_SUCCESS;
     if (is_copied &&
         (piece.length < LONG_COPIED_RUN || !buffer_cpu_address(&own, 0, &(char *){NULL})))
         return add_batched(window, access, piece);

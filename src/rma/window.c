@@ -155,7 +155,8 @@ static int check_arguments(int flavor, const void *base, struct window_part own,
                            (long long)own.unit);
     if (flavor == MPI_WIN_FLAVOR_CREATE && !base && own.size > 0)
         tolerate("the window's base is NULL, but its size is not zero");
-    return MPI_SUCCESS;
+    struct buffer exposed = exposed_buffer((void *)base, own.size);
+    return buffer_is_unusable(&exposed) ? MPI_ERR_BUFFER : MPI_SUCCESS;
 }
 
 /* All that a member learns about the members on other hosts when a window is made. An allreduce

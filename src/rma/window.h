@@ -137,7 +137,7 @@ static inline bool window_has_active_targets(const struct window *window) {
 
 /* Memory that the program gives to a window. Its kind is found out here, and nowhere else. */
 static inline struct buffer exposed_buffer(void *base, int64_t size) {
-    return buffer_of_bytes(base, size);
+    return base ? buffer_of_user(base, size, datatype_byte) : buffer_of_bytes(base, size);
 }
 
 /* Collective. `info` may be NULL. */

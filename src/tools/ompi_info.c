@@ -90,11 +90,9 @@ static void print_parameter(const char *const filter[2], const char *name, const
 }
 
 static void print_parameters(const char *const filter[2]) {
-    static const char *const lacking[] = {"mpi_built_with_cuda_support",
-                                          "mpi_built_with_rocm_support",
-                                          "opal_built_with_cuda_support"};
-    for (size_t i = 0; i < LENGTH_OF(lacking); i++)
-        print_parameter(filter, lacking[i], "false", "default", "Sluice takes no GPU buffers");
+    print_parameter(filter, "mpi_built_with_cuda_support", "true", "default", "Always so");
+    print_parameter(filter, "opal_built_with_cuda_support", "true", "default", "Always so");
+    print_parameter(filter, "mpi_built_with_rocm_support", "false", "default", "Never so");
     for (int i = 0; i < PARAMETER_COUNT; i++) {
         const struct parameter *row = &parameter_table[i];
         char value[PARAMETER_TEXT_SIZE];

@@ -1,8 +1,14 @@
 #include "world/extensions.h"
 
 #include "coll/coll.h"
+#include "config/parameters.h"
+#include "world/world.h"
 
 #include <stdio.h>
+
+bool extension_supports_cuda(void) {
+    return !world_is_active() || parameters.gpu_support;
+}
 
 int extension_agree(struct comm *comm, int *flag) {
     int own = *flag;

@@ -5,7 +5,10 @@
 #include "object/info.h"
 #include "request/request.h"
 
-enum { MPICH_STREAM_NULL = 0x3c000000 };
+enum { MPICH_STREAM_NULL = 0x3c000000, MPICH_GPU_CUDA = 0 };
+
+/* Programs may ask before MPI_Init, and before they have loaded CUDA. */
+bool extension_supports_cuda(void);
 
 /* Leaves in `flag` the bitwise AND of all members' flags, or of the remote group's. */
 int extension_agree(struct comm *comm, int *flag);

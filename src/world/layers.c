@@ -53,6 +53,7 @@ static const struct layer {
     {peers_init, peers_finalize},
     {segment_init, segment_finalize},
     {doorbells_init, doorbells_finalize},
+    {gpu_init, gpu_finalize},
     {NULL, keyvals_finalize},
     {datatypes_init, datatypes_finalize},
     {ops_init, ops_finalize},
@@ -65,6 +66,7 @@ static const struct layer {
     {NULL, windows_finalize},
     {NULL, files_finalize},
     {environment_init, environment_finalize},
+    {gpu_note_own_libraries, NULL},
 };
 
 /* After a failure the layers that have started stay: boot_finalize() would tell the launcher that

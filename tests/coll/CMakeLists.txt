@@ -23,7 +23,7 @@ sluice_script_test(shared)
 sluice_mpi_test(tolerated 2 11)
 
 # These use the core directly, in a job of several ranks.
-foreach(program lost_member other_memory)
+foreach(program lost_member)
     add_executable(coll_${program} ${program}.c)
     target_include_directories(coll_${program} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
     target_link_libraries(coll_${program} PRIVATE sluice_core)

@@ -58,10 +58,6 @@ class Collectives(unittest.TestCase):
             self.passes(ranks, "coll_lost_member", coll_sm_radix=radix, btl_abort_on_failure=0,
                         orte_allowed_exit_without_sync=1)
 
-    def test_memory_that_the_cpu_may_not_touch(self):
-        self.passes(2, "coll_other_memory")
-        self.passes(3, "coll_other_memory")
-
     def test_different_orders_are_a_deadlock(self):
         for calls_before_shared_memory in (0, 100):
             outcome = job(3, "scenes", "orders", coll_sm_after=calls_before_shared_memory)

@@ -78,7 +78,7 @@ static void hints_and_names_are_not_inherited(void) {
     MPI_Comm first, second;
     MPI_Info_create(&info);
     MPI_Info_set(info, "mpi_assert_no_any_tag", " True ");
-    MPI_Info_set(info, "mpi_assert_memory_alloc_kinds", "cuda");
+    MPI_Info_set(info, "mpi_assert_memory_alloc_kinds", "rocm");
     MPI_Info_set(info, "unknown", "true");
     MPI_Comm_dup_with_info(MPI_COMM_WORLD, info, &first);
     MPI_Info_free(&info);

@@ -30,7 +30,7 @@ static void passes_on_hints(void) {
     MPI_Info info;
     MPI_Info_create(&info);
     MPI_Info_set(info, "thread_level", "MPI_THREAD_FUNNELED");
-    MPI_Info_set(info, "mpi_memory_alloc_kinds", "cuda:device,mpi:alloc_mem");
+    MPI_Info_set(info, "mpi_memory_alloc_kinds", "rocm,cuda:device,mpi:alloc_mem");
     MPI_Info_set(info, "mpi_pset_name", "mpi://SELF");
     MPI_Session session = session_begin(info);
     MPI_Comm comm = session_world(session), self;
@@ -40,7 +40,7 @@ static void passes_on_hints(void) {
     MPI_Session_get_info(session, &info);
     expect_and_free(info, "thread_level", "MPI_THREAD_FUNNELED");
     MPI_Comm_get_info(self, &info);
-    expect_and_free(info, "mpi_memory_alloc_kinds", "mpi,system,mpi:alloc_mem");
+    expect_and_free(info, "mpi_memory_alloc_kinds", "mpi,system,mpi:alloc_mem,cuda:device");
     MPI_Session_finalize(&session); /* frees the communicators too */
 }
 
