@@ -117,6 +117,12 @@ static bool is_listed(const struct target *target, uint64_t start, int64_t size)
     return false;
 }
 
+/* It has taken as long as some 16 direct operations, which brings the next poll nearer. */
+static void note_copy(struct window *window) {
+    window->calls_since_poll |= 15;
+    counters_of(window_engine(window))->rma_cross_copies++;
+}
+
 bool cross_copy_run(struct window *window, const struct rma_access *access, int64_t offset,
                     struct buffer own) {
     struct target *target = access->member;
@@ -124,6 +130,8 @@ bool cross_copy_run(struct window *window, const struct rma_access *access, int6
     int64_t size = buffer_size(&own);
     bool is_put = access->kind == COMMAND_PUT;
     char *here;
+    /* MPI promises no order here, but other libraries keep it on one host. */
+    if (target->pid && target->batch) batch_send(target->batch);
     if (!target->pid || !buffer_cpu_address(&own, 0, &here) ||
         (window->flavor == MPI_WIN_FLAVOR_DYNAMIC && !is_listed(target, address, size)))
         return false;
@@ -135,7 +143,7 @@ bool cross_copy_run(struct window *window, const struct rma_access *access, int6
         return false;
     }
     window->has_plain_stores |= is_put;
-    counters_of(window_engine(window))->rma_cross_copies++;
+    note_copy(window);
     return true;
 }
 
@@ -272,7 +280,6 @@ enum copy_outcome cross_copy_batch(struct rma_batch *batch) {
     bool is_done = carry_out(batch);
     if (updates) update_unlock(target);
     doorbell_fence(); /* the batch is complete now, so no later load may overtake its stores */
-    window->calls_since_poll |= 15; /* it has taken as long as some 16 direct operations */
-    counters_of(window_engine(window))->rma_cross_copies += is_done;
+    if (is_done) note_copy(window);
     return is_done ? COPY_DONE : COPY_DECLINED;
 }

@@ -56,6 +56,7 @@ int window_finish_operations(struct window *window, int rank, unsigned traits) {
     } else {
         window_order_reads();
     }
+    window->has_copied_at_once = false;
     if (window->pending_count) TRY(pending_await(window, rank, traits));
     window_keep_moving(window);
     return unlikely(window->failed_count) ? window_take_error(window, rank) : MPI_SUCCESS;

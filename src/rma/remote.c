@@ -173,7 +173,20 @@ static bool extend(struct strided_runs *piece, struct run run) {
     return true;
 }
 
+/* A put or get is often the only one before its flush, and a batch would then only delay it. */
+static bool copy_at_once(struct window *window, const struct rma_access *access) {
+    if (!access->member->pid || access->kind >= COMMAND_UPDATE || window->has_copied_at_once ||
+        !buffer_is_contiguous(&access->target))
+        return false;
+    struct buffer own;
+    window->has_copied_at_once = true;
+    return buffer_as_bytes(access->origin ? access->origin : access->result, &own) &&
+           cross_copy_run(window, access, access->offset + access->target.type->true_lb,
+                          buffer_slice(own, 0, access->to));
+}
+
 int remote_access(struct window *window, const struct rma_access *access) {
+    if (copy_at_once(window, access)) return MPI_SUCCESS;
     struct strided_runs piece = {0};
     for (int64_t offset = access->from; offset < access->to;) {
         struct run runs[RUNS_AT_ONCE];

@@ -46,12 +46,12 @@ static bool is_valid(const struct window_hint *hint, const struct info *info) {
     return true;
 }
 
+/* A window keeps only the hints that it was given, since storing the defaults would be a quarter of
+ * the cost of making it. */
 static int take_hints(struct window *window, const struct info *info, bool is_new) {
-    for (const struct window_hint *hint = HINTS; hint < HINTS + LENGTH_OF(HINTS); hint++) {
-        const char *value = is_new ? hint->default_value : NULL;
-        if ((is_new || !hint->is_fixed) && is_valid(hint, info)) value = info_find(info, hint->key);
-        if (value) TRY(info_set(window->hints, hint->key, value));
-    }
+    for (const struct window_hint *hint = HINTS; hint < HINTS + LENGTH_OF(HINTS); hint++)
+        if ((is_new || !hint->is_fixed) && is_valid(hint, info))
+            TRY(info_set(window->hints, hint->key, info_find(info, hint->key)));
     const char *kinds = info_find(info, "mpi_assert_memory_alloc_kinds");
     if (!kinds || !is_new || !memory_kinds_are_supported(kinds)) return MPI_SUCCESS;
     return info_set(window->hints, "mpi_assert_memory_alloc_kinds", kinds);
@@ -62,8 +62,18 @@ int window_set_info(struct window *window, const struct info *info) {
     return window->needs_thread ? server_run_in_background(window) : MPI_SUCCESS;
 }
 
+static int add_defaults(const struct window *window, struct info *used) {
+    for (const struct window_hint *hint = HINTS; hint < HINTS + LENGTH_OF(HINTS); hint++)
+        if (hint->default_value && !info_find(used, hint->key))
+            TRY(info_set(used, hint->key, hint->default_value));
+    return info_set(used, "mpi_memory_alloc_kinds", comm_memory_kinds(window->comm));
+}
+
 int window_get_info(struct window *window, struct info **used) {
-    return info_dup(window->hints, used);
+    TRY(info_dup(window->hints, used));
+    int error = add_defaults(window, *used);
+    if (error) info_release(*used);
+    return error;
 }
 
 static void destroy(struct object *object) {
@@ -138,7 +148,6 @@ static int window_begin(int flavor, const struct info *info, struct comm *comm,
     window->size = comm->messages.size;
     targets_open(window);
     TRY(info_create(&window->hints));
-    TRY(info_set(window->hints, "mpi_memory_alloc_kinds", comm_memory_kinds(comm)));
     return take_hints(window, info, true);
 }
 

@@ -66,6 +66,7 @@ struct window {
     /* Remote targets. */
     struct list pending; /* see pending.h; oldest first */
     int pending_count;
+    bool has_copied_at_once; /* since the last flush; see remote.c */
     uint64_t pending_serial;
     struct task send_task;        /* sends the unsent batches */
     int failed_count;             /* targets that have an `error` */

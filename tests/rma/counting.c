@@ -54,17 +54,20 @@ static void count_under_lock(MPI_Win win) {
     }
 }
 
-/* The first of an origin's accumulates leaves by itself, and the others must not overtake it. */
+/* The first accumulate leaves by itself at a poll. Those that follow fill a batch, which leaves
+ * with no poll, and must not overtake the first while the origin is away. */
 static void keep_order(MPI_Win win) {
-    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
-    for (int round = 0; round < rounds / 4 && world_rank == world_size - 1; round++) {
-        int32_t values[2] = {round, -round}, seen;
-        MPI_Accumulate(&values[0], 1, MPI_INT32_T, AT(narrow), 1, MPI_INT32_T, MPI_REPLACE, win);
-        MPI_Iprobe(0, 0, MPI_COMM_WORLD, &(int){0}, MPI_STATUS_IGNORE);
-        MPI_Fetch_and_op(&values[1], &seen, MPI_INT32_T, AT(narrow), MPI_REPLACE, win);
-        MPI_Accumulate(&values[1], 1, MPI_INT32_T, AT(narrow), 1, MPI_INT32_T, MPI_SUM, win);
+    enum { FETCHES = 70 };
+    if (world_rank != world_size - 1) return;
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+    for (int32_t round = 0, seen[FETCHES]; round < 40; round++) {
+        MPI_Accumulate(&round, 1, MPI_INT32_T, AT(narrow), 1, MPI_INT32_T, MPI_REPLACE, win);
+        MPI_Win_sync(win);
+        for (int f = 0; f < FETCHES; f++)
+            MPI_Fetch_and_op(NULL, &seen[f], MPI_INT32_T, AT(narrow), MPI_NO_OP, win);
+        usleep(300);
         MPI_Win_flush(0, win);
-        EXPECT_EQUAL(seen, round);
+        EXPECT_EQUAL(seen[0], round);
     }
     MPI_Win_unlock(0, win);
 }

@@ -224,7 +224,7 @@ bool ofi_region_access(struct sluice_link *link, struct sluice_access *request) 
 void ofi_accesses_fail(struct ofi_connection *connection) {
     while (!list_is_empty(&connection->accesses))
         finish(connection->endpoint,
-               container_of(connection->accesses.next, struct ofi_access, node), false);
+               container_of(list_pop(&connection->accesses), struct ofi_access, node), false);
 }
 
 void ofi_accesses_free(struct ofi_endpoint *self) {
