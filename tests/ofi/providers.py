@@ -2,6 +2,7 @@
 
 import ctypes.util
 import sys
+import tempfile
 import unittest
 from glob import glob
 from pathlib import Path
@@ -45,6 +46,13 @@ class Providers(unittest.TestCase):
     def test_a_finalizing_rank_waits_for_a_receiver_that_computes(self):
         # Over UDP the provider itself resends, so what a closed endpoint had left is lost.
         self.assert_prints(on_provider(2, LATE_RECEIVER, "udp", 60, 1800, 3), "received")
+
+    def test_a_finalizing_rank_gives_up_a_silent_rank_of_another_job(self):
+        with tempfile.TemporaryDirectory() as folder:
+            outcome = on_provider(1, PROGRAMS / "silent_job", "tcp", Path(folder, "left"),
+                                  btl_ofi_goodbye_timeout=1)
+        self.assertEqual(outcome.returncode, 0, outcome.stderr)
+        self.assertIn("raise btl_ofi_goodbye_timeout", outcome.stderr)
 
     def test_threads_on_several_channels(self):
         def buffers(channels):

@@ -184,7 +184,7 @@ class Networks(unittest.TestCase):
             self.assertEqual(set(self.loads(striped(cards))[1]), {"eth1"})
 
     def test_ranks_take_equal_cards_in_turn(self):
-        loads = self.loads(striped("", hosts="h0:2,h1:2", flags=("--map-by", "node"), max_rails=1))
+        loads = self.loads(striped("", hosts="h0:2,h1:2", flags=("--map-by", "node"), rails=1))
         self.assertEqual([set(loads[rank]) for rank in (1, 3)], [{"eth0"}, {"eth1"}])
 
     def test_a_rail_that_never_opens_is_done_without_and_one_that_is_cut_is_a_failure(self):

@@ -219,6 +219,43 @@ static void check_disconnect_in_a_transfer(void) {
     tcp_transport.bulk_release(&endpoint, &bulk);
 }
 
+static int join_with_rail(int rank) {
+    struct tcp_transcript transcript = {.hello = hello_from(rank, secret)};
+    struct tcp_hello *hello = &transcript.hello;
+    hello->purpose = PURPOSE_RAIL;
+    auth_prove(hello->signature, secret, ROLE_HELLO, hello, offsetof(struct tcp_hello, signature));
+    int fd = call();
+    EXPECT_EQUAL(greet(fd, &transcript), REPLY_ACCEPTED);
+    EXPECT_EQUAL(prove(fd, &transcript, ROLE_CALLER), REPLY_ACCEPTED);
+    put(fd, &(struct sluice_frame){.word = {CONTROL_FILLER}}, HEADER_SIZE);
+    return fd;
+}
+
+/* A message's last chunk, and the goodbye behind it, overtake its first chunk on a rail. */
+static void check_goodbye_that_overtakes_a_rail(void) {
+    enum { RANK = 14, HALF = 8 };
+    const struct sluice_frame goodbye = {.word = {CONTROL_GOODBYE}};
+    char room[2 * HALF] = "";
+    peers[RANK] = (struct peer){0};
+    int trunk = join(RANK), rail = join_with_rail(RANK);
+    struct sluice_bulk bulk = {.buffer = room, .size = sizeof room};
+    struct sluice_ticket reply = {0};
+    tcp_transport.bulk_receive(&peers[RANK].link, &bulk, NULL, &reply);
+    put(trunk,
+        &(struct sluice_frame){HALF, 0, {CONTROL_LAST_CHUNK | HALF << OFFSET_SHIFT, reply.word[0]}},
+        HEADER_SIZE);
+    put(trunk, "the end", HALF);
+    put(trunk, &goodbye, HEADER_SIZE);
+    expect_hang_up(trunk);
+    EXPECT(bulk.state && peers[RANK].fate == FATE_NONE);
+    put(rail, &(struct sluice_frame){HALF, 0, {CONTROL_CHUNK, reply.word[0]}}, HEADER_SIZE);
+    put(rail, "this is ", HALF);
+    put(rail, &goodbye, HEADER_SIZE);
+    expect_hang_up(rail);
+    EXPECT(!bulk.state && peers[RANK].fate == FATE_CLOSED && strcmp(room, "this is the end") == 0);
+    tcp_transport.disconnect(&peers[RANK].link);
+}
+
 /* A peer that reads nothing keeps the endpoint from draining, unless the core has given it up. */
 static void check_draining(bool has_failed) {
     enum { RANK = 14 };
@@ -295,6 +332,7 @@ int main(void) {
     check_burst();
     check_filler();
     check_disconnect_in_a_transfer();
+    check_goodbye_that_overtakes_a_rail();
     check_draining(false);
     check_draining(true);
     start_faults();

@@ -10,9 +10,13 @@
  *
  * Closing the endpoint discards what is under way, so it waits for each peer's goodbye, which shows
  * that the peer has all that it needs. The peer may compute for any time first. The wait has a
- * limit only where no frame can be lost: the peer has said goodbye, or has been sent none. */
+ * short limit only where no frame can be lost: the peer has said goodbye, or has been sent none.
+ * No launcher reports the death of a rank in another job, so such a peer is sent a packet now and
+ * then, on which the provider may report an error, and is given up after btl_ofi_goodbye_timeout.
+ */
 #include "base/error.h"
 #include "base/report.h"
+#include "config/parameters.h"
 #include "os/auth.h"
 #include "transport/ofi/ofi.h"
 
@@ -108,15 +112,35 @@ static void send_goodbye(struct ofi_connection *connection) {
     send_control(connection, CONTROL_GOODBYE, NULL, 0);
 }
 
+static bool may_need_frames(const struct ofi_connection *connection) {
+    return connection->is_known && !is_unreachable(connection);
+}
+
+static void await_foreign_goodbye(struct ofi_connection *connection) {
+    int64_t limit_ns = parameters.btl_ofi_goodbye_timeout * 1000 * MILLISECOND_NS;
+    int64_t waited_ns = clock_ns() - connection->left_ns;
+    connection->is_overdue = limit_ns && waited_ns >= limit_ns;
+    if (connection->is_overdue)
+        return report_warning("ofi goodbye",
+                              "a rank of another job has not answered over libfabric for %lld "
+                              "seconds, so this rank stops waiting for it. If it is alive, it may "
+                              "miss the last messages; raise btl_ofi_goodbye_timeout.",
+                              (long long)parameters.btl_ofi_goodbye_timeout);
+    start_timer(connection, limit_ns ? min64(waited_ns, limit_ns - waited_ns) : waited_ns);
+    if (!connection->unfinished) send_control(connection, CONTROL_ACKNOWLEDGE, NULL, 0);
+}
+
 static void on_timer(struct timer *timer) {
     struct ofi_connection *connection = container_of(timer, struct ofi_connection, timer);
-    if (!connection->link) {
+    if (!connection->link && may_need_frames(connection)) {
+        await_foreign_goodbye(connection);
+    } else if (!connection->link) {
         connection->is_overdue = true;
     } else if (connection->failure) {
         connection->endpoint->core->link_failed(connection->link, connection->failure);
     } else if (!connection->remote.cookie) {
         /* A rank of another job drops hellos until it has learned of this job. */
-        start_timer(connection, connection->hello_delay_ns *= 2);
+        start_timer(connection, connection->delay_ns *= 2);
         if (!connection->unfinished) send_hello(connection);
     }
 }
@@ -128,14 +152,11 @@ static void connection_free(struct ofi_connection *connection) {
     free(connection);
 }
 
-static bool may_need_frames(const struct ofi_connection *connection) {
-    return connection->is_known && !is_unreachable(connection);
-}
-
 static void free_if_done(struct ofi_connection *connection) {
     if (connection->link) return;
     if (connection->unfinished || !is_unreachable(connection)) {
-        if (!timer_is_running(&connection->timer) && !may_need_frames(connection))
+        if (!timer_is_running(&connection->timer) && !connection->is_overdue &&
+            (connection->is_foreign || !may_need_frames(connection)))
             start_timer(connection, GOODBYE_WAIT_NS);
         return;
     }
@@ -151,6 +172,10 @@ void ofi_connection_finish(struct ofi_connection *connection, const char *failur
     if (unlikely(failure))
         fail(connection, "the provider %s on %s reports \"%s\"; check that process and the fabric",
              ofi.info->fabric_attr->prov_name, ofi.info->domain_attr->name, failure);
+    /* The answer lets the peer close, so it waits for large messages that the goodbye overtook. */
+    if (unlikely(connection->heard_goodbye) && connection->remote.cookie &&
+        list_is_empty(&connection->transfers))
+        send_goodbye(connection);
     connection->unfinished--;
     free_if_done(connection);
 }
@@ -166,6 +191,7 @@ static struct ofi_connection *connection_make(struct sluice_link *link) {
     struct ofi_connection *connection = allocate_or_abort(sizeof *connection, "a link");
     connection->endpoint = self;
     connection->link = link;
+    connection->is_foreign = link->peer.job != self->core->self.job;
     connection->own.slot = self->slot_count;
     connection->timer.fire = on_timer;
     list_init(&connection->early);
@@ -175,15 +201,29 @@ static struct ofi_connection *connection_make(struct sluice_link *link) {
 }
 
 /* A provider need not cope with an address that it has already, as when two jobs connect again. */
-static bool insert_address(struct ofi_endpoint *self, const struct ofi_address *address,
+static bool insert_address(struct ofi_endpoint *self, const struct ofi_address *address, int rail,
                            fi_addr_t *number) {
-    uint64_t key = hash_bytes(0, address->name, sizeof address->name);
+    uint8_t name[sizeof address->names + 1] = {0}; /* it may be a string */
+    memcpy(name, address->names + (size_t)rail * address->name_size, address->name_size);
+    uint64_t key = hash_bytes(0, name, address->name_size);
     *number = (uintptr_t)map_get(&self->inserted, key) - 1;
     if (*number != FI_ADDR_NOTAVAIL) return true;
-    if (fi_av_insert(self->addresses, address->name, 1, number, 0, NULL) != 1) return false;
+    if (fi_av_insert(self->addresses, name, 1, number, 0, NULL) != 1) return false;
     if (!map_put(&self->inserted, key, (void *)(uintptr_t)(*number + 1)))
         report_no_memory("a link");
     return true;
+}
+
+static bool insert_addresses(struct ofi_connection *connection, const struct ofi_address *address) {
+    struct ofi_endpoint *self = connection->endpoint;
+    if (!address->rail_count ||
+        (uint64_t)address->rail_count * address->name_size > sizeof address->names)
+        return false;
+    connection->rail_count = min64(self->rail_count, address->rail_count);
+    for (int i = 1; i < connection->rail_count; i++)
+        if (!insert_address(self->rails[i], address, i, &connection->rail_addresses[i]))
+            return false;
+    return insert_address(self, address, 0, &connection->address);
 }
 
 void ofi_connect(struct sluice_link *link, const void *published, size_t size) {
@@ -193,18 +233,18 @@ void ofi_connect(struct sluice_link *link, const void *published, size_t size) {
     connection->own.cookie |= 1;
     if (error) return fail(connection, "%s", error_sentence(error));
     struct ofi_address address = {0};
-    memcpy(&address, published, min64(size, sizeof address - 1));
+    memcpy(&address, published, min64(size, sizeof address));
     if (strncmp(address.version, SLUICE_VERSION, sizeof address.version) != 0)
         return fail(connection,
                     "it runs Sluice %.*s and this rank runs %s; install the same version on "
                     "every host",
                     (int)sizeof address.version, address.version, SLUICE_VERSION);
-    if (!insert_address(self, &address, &connection->address))
+    if (!insert_addresses(connection, &address))
         return fail(connection, "the provider %s does not accept its address",
                     ofi.info->fabric_attr->prov_name);
     if (self->is_accepting) return;
-    if (link->peer.job != self->core->self.job)
-        start_timer(connection, connection->hello_delay_ns = FIRST_HELLO_DELAY_NS);
+    if (connection->is_foreign)
+        start_timer(connection, connection->delay_ns = FIRST_HELLO_DELAY_NS);
     send_hello(connection);
 }
 
@@ -213,6 +253,7 @@ void ofi_disconnect(struct sluice_link *link) {
     ofi_transfers_cancel(connection);
     ofi_accesses_fail(connection);
     link->state = connection->link = NULL;
+    connection->left_ns = clock_ns();
     timer_stop(&connection->timer);
     if (!is_unreachable(connection)) send_goodbye(connection);
     if (link->has_failed) fail(connection, "the peer is lost"); /* so no answer is awaited */
@@ -318,7 +359,6 @@ static void deliver(struct ofi_connection *connection, struct ofi_packet *packet
         /* A send may have failed because the peer was leaving, which is no failure. */
         connection->heard_goodbye = true;
         timer_stop(&connection->timer);
-        if (connection->remote.cookie) send_goodbye(connection);
         if (connection->link) self->core->link_closed(connection->link);
     }
     ofi_packet_post(self, packet);
@@ -343,10 +383,22 @@ static void keep_early(struct ofi_connection *connection, struct ofi_packet *pac
         list_append(&connection->early, &packet->operation.node);
 }
 
+/* All that a further rail receives in packets is probes. */
+static void take_probe(struct ofi_endpoint *rail, const struct ofi_header *header) {
+    const struct ofi_endpoint *first = rail->rails[0];
+    struct ofi_connection *connection = connection_named(first, header);
+    for (int i = 1; connection && i < first->rail_count; i++)
+        if (first->rails[i] == rail) connection->heard_rails |= 1U << i;
+}
+
 void ofi_packet_arrived(struct ofi_endpoint *self, struct ofi_packet *packet, size_t size) {
     const struct ofi_header *header = &packet->header;
     if (size < sizeof *header || size - sizeof *header != header->frame.length)
         return ofi_packet_post(self, packet);
+    if (unlikely(self->rails[0] != self)) {
+        take_probe(self, header);
+        return ofi_packet_post(self, packet);
+    }
     bool is_control = header->frame.kind == 0;
     if (unlikely(is_control && header->frame.word[0] == CONTROL_HELLO)) {
         take_hello(self, packet);

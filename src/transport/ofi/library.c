@@ -6,14 +6,18 @@
 #include "transport/ofi/ofi.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define LIBRARY "libfabric.so.1"
+#define MONITOR "FI_MR_CACHE_MONITOR"
 
 /* A user's own value wins. */
 static const char *const SETTINGS[][2] = {
-    {"FI_MR_CACHE_MONITOR", "disabled"},
     {"FI_MR_CUDA_CACHE_MONITOR_ENABLED", "0"},
     {"FI_MR_ROCR_CACHE_MONITOR_ENABLED", "0"},
     {"FI_EFA_ENABLE_SHM_TRANSFER", "0"},
@@ -58,6 +62,7 @@ static int load(void) {
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!library) return error_raise(MPI_ERR_OTHER, "%s; install libfabric", dlerror());
     ofi.fi = (struct ofi_library){
+        .version = dlsym(library, "fi_version"),
         .getinfo = dlsym(library, "fi_getinfo"),
         .dupinfo = dlsym(library, "fi_dupinfo"),
         .freeinfo = dlsym(library, "fi_freeinfo"),
@@ -65,9 +70,27 @@ static int load(void) {
         .strerror = dlsym(library, "fi_strerror"),
     };
     dlclose(library);
-    if (ofi.fi.getinfo && ofi.fi.dupinfo && ofi.fi.freeinfo && ofi.fi.fabric && ofi.fi.strerror)
+    if (ofi.fi.version && ofi.fi.getinfo && ofi.fi.dupinfo && ofi.fi.freeinfo && ofi.fi.fabric &&
+        ofi.fi.strerror)
         return MPI_SUCCESS;
     return error_raise(MPI_ERR_OTHER, LIBRARY " lacks libfabric's functions; reinstall it");
+}
+
+/* Asks in the way that libfabric will, since cxi refuses to open if its monitor does not start.
+ * Before 2.0 it wants the kernel's own faults too, which takes a privilege on most hosts. */
+static bool has_userfaultfd(bool is_recent) {
+    int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | (is_recent ? UFFD_USER_MODE_ONLY : 0));
+    return fd >= 0 && close(fd) == 0;
+}
+
+/* The two monitors here patch nothing. Other providers get none, since they use Sluice's cache, and
+ * a range can belong to only one userfaultfd. A libfabric that does not know the name kdreg2 would
+ * patch the allocator instead. */
+static const char *choose_monitor(void) {
+    bool is_recent = ofi.fi.version() >= FI_VERSION(2, 0);
+    if (!ofi_provider_needs_monitor()) return "disabled";
+    if (has_userfaultfd(is_recent)) return "userfaultfd";
+    return is_recent && access("/dev/kdreg2", R_OK | W_OK) == 0 ? "kdreg2" : "disabled";
 }
 
 int ofi_library_run(int (*start)(struct ofi_endpoint *), struct ofi_endpoint *self) {
@@ -75,15 +98,20 @@ int ofi_library_run(int (*start)(struct ofi_endpoint *), struct ofi_endpoint *se
     struct ofi_process_state state;
     shield_process(&state, is_first);
     int error = is_first ? load() : MPI_SUCCESS;
+    bool sets_monitor = is_first && !error && !getenv(MONITOR);
+    if (is_first && !error) ofi.monitor = sets_monitor ? choose_monitor() : getenv(MONITOR);
+    if (sets_monitor) setenv(MONITOR, ofi.monitor, 0);
     if (!error) error = start(self);
+    if (sets_monitor) unsetenv(MONITOR);
     restore_process(&state);
     return error;
 }
 
-int ofi_check(ssize_t result, const char *action) {
+int ofi_check(const struct ofi_endpoint *self, ssize_t result, const char *action) {
     if (result >= 0) return MPI_SUCCESS;
     return error_raise(MPI_ERR_OTHER,
-                       "the provider %s cannot %s on %s: %s; FI_LOG_LEVEL=warn shows more",
-                       ofi.info->fabric_attr->prov_name, action, ofi.info->domain_attr->name,
+                       "the provider %s cannot %s on %s: %s; FI_LOG_LEVEL=warn shows more, and "
+                       "btl_ofi_device or mtl_ofi_provider_include chooses another",
+                       self->info->fabric_attr->prov_name, action, self->info->domain_attr->name,
                        ofi.fi.strerror((int)-result));
 }

@@ -15,7 +15,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-enum { WAKE_DELAY_NS = 1000000 };
+enum { WAKE_DELAY_NS = 1000000, POLLS_PER_IDLE_RAIL = 64 };
 
 struct ofi_shared ofi;
 
@@ -29,11 +29,11 @@ static void wake(struct timer *timer) {
     (void)timer;
 }
 
-/* Not every provider has a descriptor to sleep on. */
+/* The provider chooses the size: cxi sizes its card's event queue by it, with room for messages
+ * that nobody expects, and ends the process if that overflows. Not every provider has a descriptor
+ * to sleep on. */
 static int open_queue(struct ofi_endpoint *self) {
-    struct fi_cq_attr wish = {.size = ofi.info->rx_attr->size + ofi.info->tx_attr->size,
-                              .format = FI_CQ_FORMAT_MSG,
-                              .wait_obj = FI_WAIT_FD};
+    struct fi_cq_attr wish = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
     if (fi_cq_open(self->domain, &wish, &self->queue, NULL) == 0) {
         if (fi_control(&self->queue->fid, FI_GETWAIT, &self->queue_watch.fd) != 0)
             self->queue_watch.fd = -1;
@@ -41,7 +41,7 @@ static int open_queue(struct ofi_endpoint *self) {
     }
     self->queue = NULL;
     wish.wait_obj = FI_WAIT_NONE;
-    return ofi_check(fi_cq_open(self->domain, &wish, &self->queue, NULL), "make a queue");
+    return ofi_check(self, fi_cq_open(self->domain, &wish, &self->queue, NULL), "make a queue");
 }
 
 static bool may_block(const struct ofi_endpoint *self) {
@@ -65,38 +65,60 @@ static int choose_how_to_sleep(struct ofi_endpoint *self) {
 }
 
 static int open_objects(struct ofi_endpoint *self) {
-    struct fi_av_attr table = {.type = ofi.info->domain_attr->av_type,
-                               .count = self->core->job_size};
-    TRY(ofi_check(ofi.fi.fabric(ofi.info->fabric_attr, &self->fabric, NULL), "open a fabric"));
-    TRY(ofi_check(fi_domain(self->fabric, ofi.info, &self->domain, NULL), "open a domain"));
-    TRY(ofi_check(fi_av_open(self->domain, &table, &self->addresses, NULL), "keep addresses"));
+    struct fi_info *info = self->info;
+    struct fi_av_attr table = {.type = info->domain_attr->av_type, .count = self->core->job_size};
+    TRY(ofi_check(self, ofi.fi.fabric(info->fabric_attr, &self->fabric, NULL), "open a fabric"));
+    TRY(ofi_check(self, fi_domain(self->fabric, info, &self->domain, NULL), "open a domain"));
+    TRY(ofi_check(self, fi_av_open(self->domain, &table, &self->addresses, NULL),
+                  "keep addresses"));
     TRY(open_queue(self));
-    TRY(ofi_check(fi_endpoint(self->domain, ofi.info, &self->ep, NULL), "open an endpoint"));
+    TRY(ofi_check(self, fi_endpoint(self->domain, info, &self->ep, NULL), "open an endpoint"));
     int result = fi_ep_bind(self->ep, &self->addresses->fid, 0);
     if (!result) result = fi_ep_bind(self->ep, &self->queue->fid, FI_TRANSMIT | FI_RECV);
     if (!result) result = fi_enable(self->ep);
-    size_t name_size = sizeof self->address.name - 1;
-    if (!result) result = fi_getname(&self->ep->fid, self->address.name, &name_size);
-    self->base->address_size = offsetof(struct ofi_address, name) + name_size;
-    return ofi_check(result, "start an endpoint");
+    return ofi_check(self, result, "start an endpoint");
 }
 
-static int start(struct ofi_endpoint *self) {
-    if (self->base->channel == 0) {
-        TRY(ofi_provider_choose(self->core, transport_is_named(ofi_transport.name), &ofi.info));
-        ofi_regions_ask();
-    }
-    snprintf(self->address.provider, PROVIDER_NAME_SIZE, "%s", ofi.info->fabric_attr->prov_name);
-    if (ofi_is_on_loopback(ofi.info)) self->address.loopback_id = address_loopback_id();
-    TRY(open_objects(self));
-    TRY(choose_how_to_sleep(self));
-    /* Tags start at random, so that a stranger cannot aim at a posted receive. */
-    TRY(auth_random(&self->next_tag, sizeof self->next_tag));
-    return ofi_operations_open(self);
+/* Opens it on its card, and adds it to the channel's rails and address. */
+static int open_rail(struct ofi_endpoint *rail) {
+    struct ofi_endpoint *first = rail->rails[0];
+    struct ofi_address *address = &first->address;
+    TRY(open_objects(rail));
+    TRY(choose_how_to_sleep(rail));
+    TRY(ofi_operations_open(rail));
+    size_t used = (size_t)address->rail_count * address->name_size,
+           size = sizeof address->names - used;
+    int result = fi_getname(&rail->ep->fid, address->names + used, &size);
+    TRY(ofi_check(rail, used && size != address->name_size ? -FI_ETOOSMALL : result,
+                  "name an endpoint"));
+    address->name_size = size;
+    first->base->address_size = offsetof(struct ofi_address, names) + used + size;
+    first->rails[first->rail_count] = rail;
+    address->rail_count = ++first->rail_count;
+    return MPI_SUCCESS;
 }
 
-static void close_endpoint(struct sluice_endpoint *endpoint) {
-    struct ofi_endpoint *self = endpoint->state;
+/* `first` is NULL for a channel's first. */
+static struct ofi_endpoint *rail_create(struct sluice_endpoint *endpoint,
+                                        struct ofi_endpoint *first) {
+    struct ofi_endpoint *self = aligned_alloc(_Alignof(struct ofi_endpoint), sizeof *self);
+    if (!self) report_no_memory("the ofi transport");
+    *self = (struct ofi_endpoint){.base = endpoint,
+                                  .core = endpoint->core,
+                                  .engine = endpoint_engine(endpoint),
+                                  .counters = endpoint_counters(endpoint),
+                                  .address.version = SLUICE_VERSION,
+                                  .rails = {first ? first : self},
+                                  .queue_watch = {.fd = -1, .ready = queue_ready},
+                                  .wake_timer.fire = wake,
+                                  .free_packets = LIST_INITIALIZER(self->free_packets),
+                                  .stalled = LIST_INITIALIZER(self->stalled),
+                                  .abandoned = LIST_INITIALIZER(self->abandoned),
+                                  .abandoned_accesses = LIST_INITIALIZER(self->abandoned_accesses)};
+    return self;
+}
+
+static void rail_destroy(struct ofi_endpoint *self) {
     timer_stop(&self->wake_timer);
     if (self->queue_watch.fd >= 0) watch_remove(self->engine, &self->queue_watch);
     if (self->ep) ofi_operations_close(self);
@@ -108,10 +130,41 @@ static void close_endpoint(struct sluice_endpoint *endpoint) {
     if (self->domain) fi_close(&self->domain->fid);
     if (self->fabric) fi_close(&self->fabric->fid);
     free(self);
+}
+
+static void open_further_rails(struct ofi_endpoint *self) {
+    for (int i = 0; i < RAIL_LIMIT - 1 && ofi.further_cards[i]; i++) {
+        struct ofi_endpoint *rail = rail_create(self->base, self);
+        rail->info = ofi.further_cards[i];
+        int error = open_rail(rail);
+        if (!error) continue;
+        report_warning("ofi rail", "large messages use fewer cards than they could: %s.",
+                       error_sentence(error));
+        rail_destroy(rail);
+    }
+}
+
+static int start(struct ofi_endpoint *self) {
+    if (self->base->channel == 0) {
+        TRY(ofi_provider_choose(self->core, transport_is_named(ofi_transport.name)));
+        ofi_regions_ask();
+    }
+    self->info = ofi.info;
+    snprintf(self->address.provider, PROVIDER_NAME_SIZE, "%s", ofi.info->fabric_attr->prov_name);
+    if (ofi_is_on_loopback(ofi.info)) self->address.loopback_id = address_loopback_id();
+    /* Tags start at random, so that a stranger cannot aim at a posted receive. */
+    TRY(auth_random(&self->next_tag, sizeof self->next_tag));
+    TRY(open_rail(self));
+    open_further_rails(self);
+    return MPI_SUCCESS;
+}
+
+static void close_endpoint(struct sluice_endpoint *endpoint) {
+    struct ofi_endpoint *self = endpoint->state;
+    for (int i = 1; i < self->rail_count; i++) rail_destroy(self->rails[i]);
+    rail_destroy(self);
     endpoint->state = NULL;
-    if (endpoint->channel != 0 || !ofi.info) return;
-    ofi.fi.freeinfo(ofi.info);
-    ofi.info = NULL;
+    if (endpoint->channel == 0) ofi_provider_forget();
 }
 
 static enum sluice_open_result open_endpoint(struct sluice_endpoint *endpoint) {
@@ -120,20 +173,7 @@ static enum sluice_open_result open_endpoint(struct sluice_endpoint *endpoint) {
                  "no EFA, Slingshot or Omni-Path card is here");
         return SLUICE_OPEN_ABSENT;
     }
-    struct ofi_endpoint *self = aligned_alloc(_Alignof(struct ofi_endpoint), sizeof *self);
-    if (!self) report_no_memory("the ofi transport");
-    *self = (struct ofi_endpoint){.base = endpoint,
-                                  .core = endpoint->core,
-                                  .engine = endpoint_engine(endpoint),
-                                  .counters = endpoint_counters(endpoint),
-                                  .address.version = SLUICE_VERSION,
-                                  .queue_watch = {.fd = -1, .ready = queue_ready},
-                                  .wake_timer.fire = wake,
-                                  .free_packets = LIST_INITIALIZER(self->free_packets),
-                                  .stalled = LIST_INITIALIZER(self->stalled),
-                                  .abandoned = LIST_INITIALIZER(self->abandoned),
-                                  .abandoned_accesses = LIST_INITIALIZER(self->abandoned_accesses)};
-    endpoint->state = self;
+    struct ofi_endpoint *self = endpoint->state = rail_create(endpoint, NULL);
     int error = ofi_library_run(start, self);
     if (error) {
         snprintf(endpoint->problem, sizeof endpoint->problem, "%s", error_sentence(error));
@@ -160,8 +200,7 @@ static bool reaches(struct sluice_endpoint *endpoint, const void *published, siz
 
 /* Nothing announces that a stalled operation could be posted, so then a timer ends the sleep. The
  * descriptor means something only after fi_trywait(): at other times it may stay readable. */
-static bool arm(struct sluice_endpoint *endpoint) {
-    struct ofi_endpoint *self = endpoint->state;
+static bool arm_rail(struct ofi_endpoint *self) {
     if (self->needs_wake_timer || !list_is_empty(&self->stalled))
         timer_start(self->engine, &self->wake_timer, WAKE_DELAY_NS);
     if (self->needs_wake_timer) return true;
@@ -170,16 +209,35 @@ static bool arm(struct sluice_endpoint *endpoint) {
     return self->is_armed;
 }
 
+static bool arm(struct sluice_endpoint *endpoint) {
+    struct ofi_endpoint *self = endpoint->state;
+    bool is_safe = true;
+    for (int i = 0; i < self->rail_count; i++) is_safe &= arm_rail(self->rails[i]);
+    self->polls = 0; /* so that the next poll reads them all */
+    return is_safe;
+}
+
 static void disarm(struct sluice_endpoint *endpoint) {
     struct ofi_endpoint *self = endpoint->state;
-    if (self->is_armed) watch_remove(self->engine, &self->queue_watch);
-    self->is_armed = false;
+    for (int i = 0; i < self->rail_count; i++) {
+        struct ofi_endpoint *rail = self->rails[i];
+        if (rail->is_armed) watch_remove(rail->engine, &rail->queue_watch);
+        rail->is_armed = false;
+    }
 }
 
 /* Reading the queue drives the provider, so fi_trywait() must be the last call before a sleep. */
+static bool poll_rail(struct ofi_endpoint *self) {
+    return ofi_operations_poll(self) || (unlikely(self->is_armed) && !may_block(self));
+}
+
+/* Idle rails are seldom read, so that they do not slow small messages down. */
 static bool poll_endpoint(struct sluice_endpoint *endpoint) {
     struct ofi_endpoint *self = endpoint->state;
-    return ofi_operations_poll(self) || (unlikely(self->is_armed) && !may_block(self));
+    bool news = poll_rail(self), reads_all = self->polls++ % POLLS_PER_IDLE_RAIL == 0;
+    for (int i = 1; i < self->rail_count; i++)
+        if (reads_all || self->rails[i]->moving_stripes) news |= poll_rail(self->rails[i]);
+    return news;
 }
 
 const struct sluice_transport ofi_transport = {
@@ -199,6 +257,7 @@ const struct sluice_transport ofi_transport = {
     .poll = poll_endpoint,
     .arm = arm,
     .disarm = disarm,
+    .bulk_expose = ofi_rails_probe,
     .bulk_receive = ofi_bulk_receive,
     .bulk_send = ofi_bulk_send,
     .bulk_release = ofi_bulk_release,

@@ -4,6 +4,7 @@
  *   provider.c    choosing a provider and a device
  *   ofi.c         an endpoint, and the entry points
  *   operation.c   buffers, posting, and completions
+ *   rail.c        further cards, and which of them reach a peer
  *   connection.c  frames, in order, on untagged messages
  *   transfer.c    large messages, on the provider's tagged path
  *   region.c      puts, gets and atomics on windows
@@ -24,18 +25,22 @@ enum {
      * sender to keep polling. */
     PACKET_SIZE = 16000,
     PROVIDER_NAME_SIZE = 40,
+    RAIL_LIMIT = 4,
+    SMALLEST_STRIPE = 128 << 10,
 };
 
-/* What an endpoint publishes. Only the used part of `name` travels. */
+/* What an endpoint publishes. Only the used part of `names` travels. */
 struct ofi_address {
     char version[24]; /* first in every release */
     char provider[PROVIDER_NAME_SIZE];
     uint64_t loopback_id; /* 0 unless the endpoint is on loopback */
-    uint8_t name[256];
+    uint32_t rail_count, name_size;
+    uint8_t names[256]; /* the provider's name of each rail, one after the other */
 };
 
 /* The few functions that libfabric exports; the rest are reached through its objects. */
 struct ofi_library {
+    __typeof__(fi_version) *version;
     __typeof__(fi_getinfo) *getinfo;
     __typeof__(fi_dupinfo) *dupinfo;
     __typeof__(fi_freeinfo) *freeinfo;
@@ -46,7 +51,9 @@ struct ofi_library {
 /* What the endpoints share. Channel 0 sets it up, and it is then only read. */
 struct ofi_shared {
     struct ofi_library fi;
-    struct fi_info *info; /* the chosen provider and device */
+    struct fi_info *info;                          /* the chosen provider and device */
+    struct fi_info *further_cards[RAIL_LIMIT - 1]; /* to stripe over, up to the first NULL */
+    const char *monitor; /* what FI_MR_CACHE_MONITOR was when libfabric read it */
 };
 
 extern HIDDEN struct ofi_shared ofi;
@@ -58,6 +65,12 @@ struct ofi_endpoint {
     struct engine *engine;
     struct counters *counters;
     struct ofi_address address;
+    struct fi_info *info;
+    /* Of a channel's first endpoint: itself, and one for each further card. Those have only the
+     * first entry, and no connections. */
+    struct ofi_endpoint *rails[RAIL_LIMIT];
+    int rail_count;
+    unsigned polls;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     struct fid_av *addresses;
@@ -87,7 +100,7 @@ struct ofi_endpoint {
 
     /* transfer.c */
     uint64_t next_tag;
-    size_t tagged_receives;
+    size_t tagged_receives, moving_stripes;
     struct list abandoned; /* transfers that the core has given up, and the provider has not */
     struct list abandoned_accesses; /* region.c: the same */
 };
@@ -101,6 +114,7 @@ struct ofi_operation {
                      const char *failure);
     struct list node; /* among the free, the stalled, or a connection's early arrivals */
     struct ofi_connection *connection;
+    struct ofi_endpoint *endpoint; /* where it was started */
 };
 
 /* How a sender names a connection at its peer. The cookie is random, so strangers cannot. */
@@ -131,6 +145,12 @@ struct ofi_connection {
     struct ofi_endpoint *endpoint;
     struct sluice_link *link; /* NULL after `disconnect` */
     fi_addr_t address;
+    /* rail.c */
+    fi_addr_t rail_addresses[RAIL_LIMIT]; /* from 1 on */
+    int rail_count;                       /* that both ends have */
+    uint32_t heard_rails, missed_stripes;
+    bool has_probed;
+
     struct ofi_name own, remote; /* the latter's cookie is 0 until the peer's hello */
     uint16_t next_to_send, next_to_deliver;
     uint16_t acknowledged, reported; /* by the peer, and to it */
@@ -142,7 +162,9 @@ struct ofi_connection {
     bool said_goodbye, heard_goodbye;
     bool is_overdue;    /* the endpoint may close without waiting for it any longer */
     struct timer timer; /* repeats the hello, reports the failure, or makes it overdue */
-    int64_t hello_delay_ns;
+    int64_t delay_ns;   /* of the timer, where that doubles */
+    bool is_foreign;    /* the peer is in another job */
+    int64_t left_ns;    /* the time of `disconnect` */
     char *failure;
 };
 
@@ -151,11 +173,15 @@ extern HIDDEN const struct sluice_transport ofi_transport;
 /* library.c. Runs `start`, with libfabric loaded, and then undoes what it did to the process. */
 int ofi_library_run(int (*start)(struct ofi_endpoint *), struct ofi_endpoint *self);
 /* Turns the result of a libfabric call into an error class, with a sentence. */
-int ofi_check(ssize_t result, const char *action);
+int ofi_check(const struct ofi_endpoint *self, ssize_t result, const char *action);
 
 /* provider.c */
 bool ofi_hardware_is_present(void);
-int ofi_provider_choose(const struct sluice_core *core, bool software_too, struct fi_info **chosen);
+/* Whether the job may get a provider that needs libfabric's own registration cache. */
+bool ofi_provider_needs_monitor(void);
+/* Sets `ofi.info` and `ofi.further_cards`. */
+int ofi_provider_choose(const struct sluice_core *core, bool software_too);
+void ofi_provider_forget(void);
 bool ofi_is_on_loopback(const struct fi_info *info);
 
 /* operation.c */
@@ -188,6 +214,12 @@ void ofi_connection_finish(struct ofi_connection *connection, const char *failur
 /* Whether there is no point in trying again to post its operations. */
 bool ofi_connection_is_dead(const struct ofi_connection *connection);
 void ofi_connections_free(struct ofi_endpoint *self);
+
+/* rail.c */
+bool ofi_rails_probe(struct sluice_link *link, struct sluice_bulk *bulk,
+                     struct sluice_ticket *ticket);
+/* A bit for each rail on which to receive a message. */
+uint32_t ofi_rails_choose(struct ofi_connection *connection, uint64_t size);
 
 /* transfer.c */
 enum sluice_bulk_plan ofi_bulk_receive(struct sluice_link *link, struct sluice_bulk *bulk,

@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 
 enum { SLAB_PACKETS = 32, COMPLETIONS_PER_POLL = 16, RETRIES_PER_POLL = 16 };
-/* How many receives channel 0 keeps posted, and how many each further one. */
+/* How many receives channel 0 keeps posted, and how many each further channel or rail. */
 enum { FIRST_CHANNEL_RECEIVES = 64, FURTHER_CHANNEL_RECEIVES = 16 };
 
 /* Packets are registered a slab at a time. */
@@ -94,6 +94,7 @@ static void note_stall(struct ofi_operation *operation, int change) {
 void ofi_operation_start(struct ofi_endpoint *self, struct ofi_operation *operation) {
     if (operation->connection) operation->connection->unfinished++;
     list_init(&operation->node);
+    operation->endpoint = self;
     if (likely(operation->post(self, operation) == 0)) return;
     self->counters->ofi_stalls++;
     note_stall(operation, 1);
@@ -104,7 +105,7 @@ void ofi_operation_start(struct ofi_endpoint *self, struct ofi_operation *operat
  * be posted. */
 void ofi_operation_cancel(struct ofi_operation *operation) {
     if (list_is_empty(&operation->node))
-        fi_cancel(&operation->connection->endpoint->ep->fid, operation);
+        fi_cancel(&operation->endpoint->ep->fid, operation);
     else
         note_stall(operation, -1);
     struct ofi_connection *connection = operation->connection;
@@ -202,7 +203,7 @@ bool ofi_operations_poll(struct ofi_endpoint *self) {
     if (unlikely(count == -FI_EAVAIL))
         take_error(self);
     else if (unlikely(count < 0 && count != -FI_EAGAIN && count != -FI_EINTR))
-        report_fatal(1, "%s", error_sentence(ofi_check(count, "read completions")));
+        report_fatal(1, "%s", error_sentence(ofi_check(self, count, "read completions")));
     return retry_stalled(self) || count > 0 || count == -FI_EAVAIL;
 }
 
@@ -221,7 +222,8 @@ int ofi_operations_open(struct ofi_endpoint *self) {
             self->base, &(struct sluice_registrar){memory_pin, memory_unpin, self});
         if (!self->cache) return error_no_memory("the registration cache");
     }
-    int receives = self->base->channel == 0 ? FIRST_CHANNEL_RECEIVES : FURTHER_CHANNEL_RECEIVES;
+    int receives = self->base->channel == 0 && self->rails[0] == self ? FIRST_CHANNEL_RECEIVES
+                                                                      : FURTHER_CHANNEL_RECEIVES;
     for (int i = 0; i < min64(receives, ofi.info->rx_attr->size / 2); i++) {
         struct ofi_packet *packet = ofi_packet_take(self);
         if (!packet) return explain_no_packets(self);

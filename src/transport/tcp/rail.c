@@ -15,7 +15,7 @@
 
 void tcp_rails_plan(struct tcp_stream *trunk, const struct tcp_address *peer,
                     const struct address_list *routes) {
-    if (routes->count < 2 || parameters.btl_tcp_max_rails < 2) return;
+    if (routes->count < 2 || parameters.btl_tcp_rails < 2) return;
     trunk->rail_plan = allocate_or_abort(sizeof *trunk->rail_plan, "a TCP link");
     *trunk->rail_plan = *peer;
     trunk->rail_plan->list = *routes;
@@ -35,7 +35,7 @@ void tcp_rails_call(struct tcp_stream *trunk) {
     struct tcp_address *plan = trunk->rail_plan, one = *plan;
     trunk->rail_plan = NULL;
     one.list.count = 1;
-    for (int i = 0, count = 1; i < plan->list.count && count < parameters.btl_tcp_max_rails; i++) {
+    for (int i = 0, count = 1; i < plan->list.count && count < parameters.btl_tcp_rails; i++) {
         one.list.items[0] = plan->list.items[i];
         if (address_list_has(&one.list, &trunk->remote)) continue;
         if (!has_spare_descriptors(trunk->tcp)) break;

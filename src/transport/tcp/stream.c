@@ -71,7 +71,7 @@ static void check_liveness(struct timer *timer) {
 static void do_without_rail(struct tcp_stream *rail, const char *cause) {
     report_warning("tcp rail",
                    "large messages to rank %d use fewer network cards than they could: %s. --mca "
-                   "btl_tcp_max_rails 1 turns striping off.",
+                   "btl_tcp_rails 1 turns striping off.",
                    rail->link->peer.rank, cause);
     tcp_stream_close(rail);
 }
