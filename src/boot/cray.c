@@ -108,7 +108,8 @@ static int join(void) {
     boot.size = size;
     boot.app_number = (int)max64(app_number, 0);
     report_configure(rank, &sink);
-    if (pmi2.Info_GetJobAttr("PMI_process_mapping", value, VALUE_SIZE, &has_map) == 0 && has_map)
+    if (rank == 0 &&
+        pmi2.Info_GetJobAttr("PMI_process_mapping", value, VALUE_SIZE, &has_map) == 0 && has_map)
         rank_map_parse(&boot.map, size, value);
     return exchange_form_job(&exchange);
 }

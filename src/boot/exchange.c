@@ -1,7 +1,7 @@
 /* The ranks do among themselves what mpirun would have done. None of them works for more than its
  * own host and a few other ranks:
  *
- *   every rank puts a note about itself                                      fence
+ *   every rank puts a note about itself, and rank 0 the launcher's map       fence
  *   each seals a key for its children in a tree of ranks, and each host's
  *     first rank checks the launcher's map against the notes of its host     fence
  *   the verdicts go up a tree of hosts, with one fence for each level
@@ -160,6 +160,28 @@ static int unseal_secret(struct formation *own) {
     return MPI_SUCCESS;
 }
 
+/* Rank 0 puts its map, which may be empty, and the others take it for theirs. */
+static int put_map(const char *name) {
+    char count_name[KEY_NAME_SIZE];
+    TRY(store->put(numbered(name, 0, count_name), &boot.map.count, sizeof boot.map.count));
+    return boot.map.count ? store->put(name, boot.map.blocks, rank_map_bytes(&boot.map))
+                          : MPI_SUCCESS;
+}
+
+static int get_map(const char *name) {
+    char count_name[KEY_NAME_SIZE];
+    int count;
+    if (boot.rank == 0) return MPI_SUCCESS;
+    TRY(get_exactly(0, numbered(name, 0, count_name), &count, sizeof count));
+    if (count < 1 || count > boot.size) return count ? mismatch(0) : MPI_SUCCESS;
+    size_t bytes = (size_t)count * sizeof(struct rank_block);
+    void *blocks = malloc(bytes);
+    int error = blocks ? get_exactly(0, name, blocks, bytes) : error_no_memory("the list of ranks");
+    if (!error && !rank_map_load(&boot.map, boot.size, blocks, bytes)) error = mismatch(0);
+    free(blocks);
+    return error;
+}
+
 static int first_rank_of(int64_t host) {
     return rank_map_next(&boot.map, (int)host, 0);
 }
@@ -212,27 +234,14 @@ static int group_ranks(const struct formation *own, struct map *hosts, struct ma
             !rank_map_add(&boot.map, (int)host - 1, 1))
             return error_no_memory("the list of ranks");
     }
-    TRY(store->put("blocks", &boot.map.count, sizeof boot.map.count));
-    return store->put("map", boot.map.blocks, rank_map_bytes(&boot.map));
-}
-
-static int get_map(void) {
-    int count;
-    TRY(get_exactly(0, "blocks", &count, sizeof count));
-    if (count < 1 || count > boot.size) return mismatch(0);
-    size_t bytes = (size_t)count * sizeof(struct rank_block);
-    void *blocks = malloc(bytes);
-    int error =
-        blocks ? get_exactly(0, "map", blocks, bytes) : error_no_memory("the list of ranks");
-    if (!error && !rank_map_load(&boot.map, boot.size, blocks, bytes)) error = mismatch(0);
-    free(blocks);
-    return error;
+    return put_map("map");
 }
 
 /* It fences at least once. */
 static int agree_on_map(const struct formation *own) {
     uint8_t holds = false;
-    if (boot.map.size && rank_map_is_ordered(&boot.map)) TRY(check_map(own, &holds));
+    TRY(get_map("claim"));
+    if (boot.map.size) TRY(check_map(own, &holds));
     if (holds) return MPI_SUCCESS;
     rank_map_free(&boot.map);
     struct map hosts = {0}, firsts = {0};
@@ -241,7 +250,8 @@ static int agree_on_map(const struct formation *own) {
     map_clear(&firsts);
     TRY(error);
     TRY(store->fence());
-    return boot.rank == 0 ? MPI_SUCCESS : get_map();
+    TRY(get_map("map"));
+    return boot.map.size ? MPI_SUCCESS : mismatch(0);
 }
 
 /* A descriptor crosses user and process namespaces, which a path in /proc would not. */
@@ -287,6 +297,8 @@ static int receive_segment(const struct formation *own, struct segment_letter *l
 
 static int form_job(struct formation *own) {
     TRY(put_note(own));
+    if (!rank_map_is_ordered(&boot.map)) rank_map_free(&boot.map);
+    if (boot.rank == 0) TRY(put_map("claim"));
     TRY(store->fence());
     TRY(seal_key_for_children(own));
     TRY(agree_on_map(own));
@@ -302,7 +314,7 @@ static int form_job(struct formation *own) {
 }
 
 int exchange_form_job(const struct exchange *exchange) {
-    struct formation own = {.note = {SLUICE_VERSION}, .mailbox = -1};
+    struct formation own = {.note.version = SLUICE_VERSION, .mailbox = -1};
     store = exchange;
     int error = form_job(&own);
     if (own.mailbox >= 0) close(own.mailbox);

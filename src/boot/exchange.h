@@ -12,7 +12,7 @@ struct exchange {
 };
 
 /* Given `boot.rank` and `boot.size`, agrees on the job's id, secret, hosts and shared memory.
- * `boot.map` has what the launcher says of the hosts, the same in every rank, or is empty. */
+ * `boot.map` is empty, but at rank 0 it may have what the launcher says of the hosts. */
 int exchange_form_job(const struct exchange *exchange);
 
 int exchange_publish_contact(const struct contact *contact);

@@ -114,6 +114,7 @@ static int greet(void) {
     boot.universe_size = number_field("size");
     TRY(ask("cmd=get_my_kvsname\n"));
     sscanf(field("kvsname"), "%256s", store_name);
+    if (boot.rank > 0) return MPI_SUCCESS;
     /* A launcher may lack this key, so a refusal is no error. */
     char line[LINE_SIZE];
     snprintf(line, sizeof line, "cmd=get kvsname=%s key=PMI_process_mapping\n", store_name);

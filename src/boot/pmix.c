@@ -92,17 +92,17 @@ static pmix_value_t *get_fact(pmix_rank_t rank, const char *key) {
     return pmix.Get(&owner, full, &optional, 1, &value) == PMIX_SUCCESS ? value : NULL;
 }
 
-/* 0 if the launcher does not say. */
-static int get_number(pmix_rank_t rank, const char *key) {
+static int get_number(pmix_rank_t rank, const char *key, int otherwise) {
     pmix_value_t *value = get_fact(rank, key);
     bool is_number = value && (value->type == PMIX_UINT32 || value->type == PMIX_INT);
-    int number = is_number ? value->data.integer : 0;
+    int number = is_number ? value->data.integer : otherwise;
     free(value);
     return number;
 }
 
-/* Slurm gives the map. Other launchers give only each rank's node, and a job is then taken to be
- * regular, with the ranks of the first node as the pattern. The exchange checks that. */
+/* Slurm gives the map. Open MPI gives only the node of the ranks on this host, and a job is then
+ * taken to be regular, with the ranks of the first node as the pattern. The exchange checks that.
+ */
 static void guess_map(void) {
     pmix_value_t *value = get_fact(PMIX_RANK_WILDCARD, PMIX_ANL_MAP);
     if (value && value->type == PMIX_STRING && value->data.string) {
@@ -110,10 +110,10 @@ static void guess_map(void) {
         free(value->data.string);
     }
     free(value);
-    int hosts = get_number(PMIX_RANK_WILDCARD, PMIX_NUM_NODES);
+    int hosts = get_number(PMIX_RANK_WILDCARD, PMIX_NUM_NODES, 0);
     if (boot.map.size || hosts < 1) return;
-    int first = get_number(0, PMIX_NODEID), width = hosts == 1 ? boot.size : 1;
-    while (width < boot.size && get_number((pmix_rank_t)width, PMIX_NODEID) == first) width++;
+    int first = get_number(0, PMIX_NODEID, -2), width = hosts == 1 ? boot.size : 1;
+    while (width < boot.size && get_number((pmix_rank_t)width, PMIX_NODEID, -1) == first) width++;
     bool uses_all_hosts = (boot.size - 1) / width + 1 >= hosts;
     if (uses_all_hosts) rank_map_add_block(&boot.map, 0, hosts, width, boot.size);
 }
@@ -143,15 +143,15 @@ static int join(void) {
     exchange_take(name);
     TRY(load());
     TRY(connect_to_server());
-    int size = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
+    int size = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, 0);
     if (size < 1 || self.rank >= (pmix_rank_t)size)
         return check(PMIX_ERR_NOT_FOUND, "asking PMIx for the job's size");
     boot.rank = (int)self.rank;
     boot.size = size;
     report_configure(boot.rank, &sink);
-    boot.app_number = get_number(self.rank, PMIX_APPNUM);
-    boot.universe_size = get_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE);
-    guess_map();
+    boot.app_number = get_number(self.rank, PMIX_APPNUM, 0);
+    boot.universe_size = get_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE, 0);
+    if (boot.rank == 0) guess_map();
     return exchange_form_job(&exchange);
 }
 

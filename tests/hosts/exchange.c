@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { KEY_LIMIT = 8, VALUE_LIMIT = 1024 };
+enum { KEY_LIMIT = 10, VALUE_LIMIT = 1024 };
 
 static struct job_record {
     pthread_barrier_t barrier;
@@ -61,7 +61,7 @@ static _Noreturn void be_rank(int rank, const struct rank_map *truth, const char
     setenv("SLURMD_NODENAME", node, 1);
     boot.rank = rank;
     boot.size = truth->size;
-    rank_map_parse(&boot.map, boot.size, claim);
+    if (rank == 0) rank_map_parse(&boot.map, boot.size, claim);
     EXPECT_EQUAL(exchange_form_job(&exchange), 0);
     for (int other = 0; other < boot.size; other++)
         EXPECT_EQUAL(rank_map_host(&boot.map, other), rank_map_host(truth, other));
@@ -124,8 +124,8 @@ int main(void) {
     form_job(1, "(vector,(0,1,1))", "(vector,(0,1,1))", 2);
     form_job(4, "(vector,(0,1,4))", "(vector,(0,1,4))", 2);
     /* Three questions for each rank of its host, 8 for its children, and 63 for each level. */
-    EXPECT(form_job(520, "(vector,(0,130,4))", "(vector,(0,130,4))", 4) <= 3 * 4 + 8 + 63 + 2 + 8);
-    EXPECT(form_job(96, "(vector,(0,8,1))", "(vector,(0,8,1))", 3) <= 3 * 12 + 8 + 7 + 8);
+    EXPECT(form_job(520, "(vector,(0,130,4))", "(vector,(0,130,4))", 4) <= 3 * 4 + 8 + 63 + 2 + 10);
+    EXPECT(form_job(96, "(vector,(0,8,1))", "(vector,(0,8,1))", 3) <= 3 * 12 + 8 + 7 + 10);
     /* Only the last of 66 hosts is wrong, so its verdict must climb two levels. */
     form_job(133, "(vector,(0,65,2),(65,2,1),(0,1,1))", "(vector,(0,66,2))", 5);
     form_job(9, "(vector,(0,2,3),(0,3,1))", "", 2);

@@ -28,6 +28,11 @@ class AnyLauncher:
 class Mpich(AnyLauncher, JobTest):
     launcher = ["mpirun.mpich"]
 
+    def test_rank_0_does_not_make_the_map(self):
+        log = jobs.run(*self.launcher, "-verbose", "-n", 3, ACTOR, "nothing").stdout
+        self.assertIn("sluice-0-holds", log)
+        self.assertNotIn("sluice-0-map", log)
+
     def test_separate_networks_are_named_once(self):
         job = self.launch("nothing", wrapper=["unshare", "--net", "sh", "-c",
                                               'ip link set lo up; exec "$@"', "sh"])
@@ -38,6 +43,26 @@ class Mpich(AnyLauncher, JobTest):
 @jobs.not_under_sanitizers("libpmix leaks")
 class OpenMpi(AnyLauncher, JobTest):
     launcher = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"]
+
+    def test_rank_0_does_not_make_the_map(self):
+        log = self.launch("nothing", env={"PMIX_MCA_pmix_client_base_verbose": "2"}).stderr
+        self.assertIn("sluice.holds", log)
+        self.assertNotIn("sluice.map", log)
+
+    def test_several_hosts_of_which_each_knows_only_its_own_ranks(self):
+        sandbox.shell("""ip link add name near type veth peer name far; ip link set far up
+                         ip address add 198.51.100.9/24 dev near; ip link set near up""")
+        self.addCleanup(sandbox.shell, "ip link delete near")
+        shell = self.folder / "shell"
+        shell.write_text('#!/bin/sh\nhost=$1; shift; exec unshare --uts sh -c "hostname $host; $*"')
+        shell.chmod(0o755)
+        for hosts, order, is_regular in [("a:2,b:2", "slot", True), ("a:2,b:2", "node", True),
+                                         ("a:1,b:3", "slot", False)]:
+            job = jobs.run(*self.launcher, "--mca", "plm_rsh_agent", shell, "--bind-to", "none",
+                           "-x", "PMIX_MCA_pmix_client_base_verbose=2", "-H", hosts, "--map-by",
+                           order, ACTOR, "sum")
+            self.assertEqual(job.stdout, "4 ranks on 2 hosts\n", job.stderr[-2000:])
+            self.assertEqual("sluice.map" not in job.stderr, is_regular)
 
     def test_a_missing_pmix_library_is_named(self):
         job = self.launch("sum", env={"SLUICE_pmix_library": "libno-such.so"})

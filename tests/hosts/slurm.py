@@ -61,6 +61,10 @@ class Slurm(JobTest):
         if "pmix_v" not in listed.stdout + listed.stderr:
             self.skipTest("this Slurm has no PMIx")
         self.assert_runs("srun", *TWO_BY_TWO, "--mpi=pmix")
+        job = jobs.run("srun", "--nodes=2", "--ntasks=5", "--mpi=pmix", ACTOR, "nothing",
+                       env={"PMIX_MCA_pmix_client_base_verbose": "2"})
+        self.assertIn("sluice.holds", job.stderr)
+        self.assertNotIn("sluice.map", job.stderr)  # which rank 0 makes if Slurm's is of no use
 
     @jobs.needs("modulecmd")
     def test_plain_srun_after_module_load(self):
