@@ -284,6 +284,10 @@ struct sluice_transport {
     /* Accesses need keep no order, but one that starts after another's `done`, or inside it, must
      * see its effect. True if it has copied a put's data already. */
     bool (*region_access)(struct sluice_link *link, struct sluice_access *access);
+
+    /* Optional, for `sluice_info --network`: the name of each of this rank's cards that a connected
+     * link uses, and NULL for an index past the last. */
+    const char *(*card_name)(struct sluice_link *link, int index);
 };
 
 /* A transport outside the tree is a shared library that defines this. */

@@ -1,4 +1,4 @@
-add_executable(sluice_info sluice_info.c binary.c machine.c)
+add_executable(sluice_info sluice_info.c binary.c machine.c network.c network_report.c)
 add_executable(ompi_info ompi_info.c)
 
 set(transports self sm tcp)

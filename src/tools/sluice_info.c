@@ -5,6 +5,7 @@
 #include "tools/binary.h"
 #include "tools/installation.h"
 #include "tools/machine.h"
+#include "tools/network.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -173,6 +174,8 @@ static const struct option {
     {"--param", "WORD", "the parameters that have WORD in their name", NULL, show_parameters},
     {"--check", "BINARY", "which ABI it needs, and whether Sluice has all of it", NULL,
      binary_check},
+    {"--network", "", "under mpirun, each rank's cards and the links between hosts", network_survey,
+     NULL},
     {"--json", "", "everything, for scripts", show_json, NULL},
     {"--unsupported", "", "nothing, since Sluice has every MPI function", show_unsupported, NULL},
     {"--version", "", "the versions of Sluice and MPI", show_version, NULL},

@@ -77,3 +77,20 @@ struct address_list tcp_cards_routes(struct tcp_endpoint *tcp, const struct addr
             *address_on(host, host->names[tcp->cards.chosen[routes.count]], theirs);
     return routes;
 }
+
+const char *tcp_card_name(struct sluice_link *link, int index) {
+    struct tcp_stream *trunk = link->state, *stream = index == 0 ? trunk : NULL;
+    list_for_each (node, &trunk->rails)
+        if (tcp_rail_at(node)->is_enlisted && --index == 0) stream = tcp_rail_at(node);
+    struct sockaddr_storage name = {0};
+    struct address own;
+    if (!stream ||
+        getsockname(stream->watch.fd, (struct sockaddr *)&name, &(socklen_t){sizeof name}) ||
+        !address_from_socket((struct sockaddr *)&name, &own))
+        return NULL;
+    const struct tcp_host *host = &trunk->tcp->host;
+    for (int i = 0; i < host->allowed.count; i++)
+        if (memcmp(host->allowed.items[i].bytes, own.bytes, sizeof own.bytes) == 0)
+            return host->names[i];
+    return "other"; /* the kernel's route starts at an interface that the parameters exclude */
+}

@@ -141,4 +141,5 @@ const struct sluice_transport tcp_transport = {
     .bulk_receive = tcp_receive_bulk,
     .bulk_send = tcp_send_bulk,
     .bulk_release = tcp_transfer_release,
+    .card_name = tcp_card_name,
 };

@@ -295,6 +295,7 @@ void tcp_transfers_abandon(struct tcp_direction *direction);
 
 /* cards.c. The peer's addresses on the best cards, this rank's own first. There may be none. */
 struct address_list tcp_cards_routes(struct tcp_endpoint *tcp, const struct address_list *theirs);
+const char *tcp_card_name(struct sluice_link *link, int index);
 
 /* rail.c */
 void tcp_rails_plan(struct tcp_stream *trunk, const struct tcp_address *peer,
