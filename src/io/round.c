@@ -43,7 +43,7 @@ int round_cut(struct two_phase_round *round) {
 static void add_transfer(const struct two_phase_round *round, struct schedule *schedule,
                          bool sending, struct buffer data, int rank, int tag) {
     schedule_add(schedule, &(struct step){sending ? STEP_SEND : STEP_RECEIVE, data,
-                                          .transfer = {round->team, rank, tag, false}});
+                                          .transfer = {round->team, rank, .tag = tag}});
 }
 
 int round_describe(struct two_phase_round *round, struct schedule *schedule) {

@@ -61,8 +61,9 @@ static void add_array_step(const struct subgroup *subgroup, void (*run)(const st
                            struct buffer data, struct buffer array, int64_t stride) {
     char *bytes;
     buffer_cpu_address(&array, 0, &bytes); /* which never refuses a schedule's own bytes */
-    schedule_add(subgroup->schedule, &(struct step){STEP_CALLBACK, data,
-                                                    .callback = {run, bytes, array.count, stride}});
+    schedule_add(subgroup->schedule,
+                 &(struct step){STEP_CALLBACK, data,
+                                .callback = {run, bytes, array.count, .stride = stride}});
 }
 
 /* Bruck's algorithm. Place i of the array holds the block for the member i places on. In each round

@@ -100,7 +100,7 @@ static int count_segments(const struct subgroup *subgroup, struct buffer bytes, 
 static void bcast_by_pipeline(const struct subgroup *subgroup, struct buffer bytes, int root) {
     int others = subgroup->size - 1, trees = (int)min64(subgroup_radix(subgroup), others);
     struct forest forest = {subgroup->size, root, trees, others / trees, others % trees};
-    struct links links[LARGEST_RADIX];
+    struct links links[LARGEST_RADIX] = {0};
     for (int tree = 0; tree < trees; tree++)
         find_links(&forest, tree, subgroup->rank, &links[tree]);
     struct pieces segments = pieces_even(bytes, count_segments(subgroup, bytes, trees) * trees);

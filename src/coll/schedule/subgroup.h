@@ -28,7 +28,7 @@ static inline int subgroup_team_rank(const struct subgroup *subgroup, int member
 static inline struct step subgroup_step(const struct subgroup *subgroup, enum step_kind kind,
                                         int member, struct buffer data) {
     int rank = subgroup_team_rank(subgroup, member);
-    return (struct step){kind, data, .transfer = {subgroup->team, rank, subgroup->tag}};
+    return (struct step){kind, data, .transfer = {subgroup->team, rank, .tag = subgroup->tag}};
 }
 
 /* Adds a send or a receive, even an empty one, as steps that only synchronise need. */

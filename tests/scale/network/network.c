@@ -183,6 +183,7 @@ static bool act(struct play *play, struct player *self, const struct action *act
         self->clock += (double)action->bytes / play->cluster->core_rate;
         return true;
     case ACTION_AWAIT:
+        EXPECT(self->watched[self->watched_first]);
         if (!self->watched[self->watched_first]->is_received) return false;
         self->hops = (int)max64(self->hops, self->watched[self->watched_first++]->hops);
         return true;
