@@ -3,7 +3,6 @@
 #include "boot/peer.h"
 #include "coll/algorithms/algorithms.h"
 #include "coll/calls.h"
-#include "coll/hosts.h"
 #include "expect.h"
 
 #include <malloc.h>
@@ -98,7 +97,7 @@ static void check_scratch(int hosts, int per_host, enum collective_kind kind) {
     EXPECT_EQUAL(schedule_outcome(&schedule), MPI_SUCCESS);
     EXPECT(heap_in_use() - before <= MOST_SCRATCH);
     schedule_release(&schedule);
-    hosts_close(&team);
+    coll_team_close(&team);
     if (group.host_map) group.free_host_map(group.host_map);
     peers_finalize();
     rank_map_free(&boot.map);

@@ -5,7 +5,6 @@
 #include "boot/peer.h"
 #include "coll/algorithms/hierarchy.h"
 #include "coll/calls.h"
-#include "coll/hosts.h"
 #include "expect.h"
 
 #include <inttypes.h>
@@ -107,5 +106,5 @@ void print_counts(int rank, enum collective_kind kind, int64_t bytes) {
     }
     printf("%d %" PRId64 " %" PRId64 "\n", rank, messages, sent);
     schedule_release(&schedule);
-    hosts_close(&team);
+    coll_team_close(&team);
 }
