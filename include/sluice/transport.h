@@ -52,10 +52,10 @@ struct sluice_link {
 enum sluice_memory_kind { SLUICE_MEMORY_HOST, SLUICE_MEMORY_CUDA, SLUICE_MEMORY_ROCM };
 
 /* Where a buffer lies. A transport is given only the kinds that its endpoint lists in
- * `memory_kinds`. Frames and their payloads are always in host memory. */
+ * `memory_kinds`. Frames, their payloads and windows are always in host memory. */
 struct sluice_memory {
     enum sluice_memory_kind kind;
-    int32_t device; /* the vendor's number for it; 0 for the host */
+    int32_t device; /* the core's number for the device and context; 0 for the host */
 };
 
 /* One end of a large transfer. */

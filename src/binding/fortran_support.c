@@ -116,3 +116,15 @@ int sluice_fortran_watch(MPI_Request *handle, watcher *watch, void *context) {
     call_leave();
     return MPI_SUCCESS;
 }
+
+static void *copy_anywhere(void *to, const void *from, size_t size) {
+    struct buffer target = buffer_of_user(to, (int64_t)size, datatype_byte);
+    struct buffer source = buffer_of_user(from, (int64_t)size, datatype_byte);
+    buffer_copy(&target, &source, (int64_t)size);
+    return to;
+}
+
+copier *sluice_fortran_copier(const void *address) {
+    enum sluice_memory_kind kind = gpu_locate(address).kind;
+    return kind == SLUICE_MEMORY_HOST || kind == MEMORY_UNUSABLE ? memcpy : copy_anywhere;
+}

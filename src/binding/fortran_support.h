@@ -22,6 +22,10 @@ struct fortran_call {
 /* Raises an error, of a class of the standard ABI, that the MPI call never got to see. */
 EXPORT int sluice_fortran_fail(const struct fortran_call *call, int class, const char *sentence);
 
+typedef void *copier(void *to, const void *from, size_t size);
+/* memcpy, or if `address` is on a GPU, a function that does the same there. */
+EXPORT copier *sluice_fortran_copier(const void *address);
+
 enum watch_event { WATCH_START, WATCH_COMPLETE, WATCH_FREE };
 typedef void watcher(void *context, enum watch_event event);
 

@@ -32,7 +32,7 @@ NOINLINE int collective_run_general(struct team *team, struct collective *call,
     TRY(collective_check(team, call, &is_empty));
     if (unlikely(is_empty)) return run_empty(team, form, request);
     if (team->shm && form == FORM_BLOCKING && shm_supports(call, team->size) &&
-        !collective_needs_elements(call))
+        shm_suits(team->shm, call) && !collective_needs_elements(call))
         return shm_run(shm_enter(team), call);
     return run_schedule(team, call, form, request);
 }

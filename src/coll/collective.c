@@ -65,6 +65,8 @@ void collective_emit(struct schedule *schedule, struct team *team, const struct 
     struct subgroup subgroup = whole_team(schedule, team, call->kind, form);
     schedule->is_broadcast = call->kind == COLL_BCAST;
     schedule->exact = schedule->is_broadcast || call->op;
+    if (call->op && !call->op->user.function)
+        schedule->memory = collective_source(call)->each.memory;
     if (collective_needs_elements(call))
         emit_on_elements(&subgroup, call, form);
     else

@@ -1,5 +1,6 @@
 /* A card keeps the pages that were registered, whatever is mapped at their address later. So an
  * entry can be found only while the monitor would report their loss, or the library owns them.
+ * Nothing reports the loss of a GPU's pages, so there the id of the allocation is checked instead.
  *
  *   acquire --> in use <--> idle --(evicted)--> unpinned
  *                  \          \--(pages lost)--> stale --(next call)--> unpinned
@@ -12,6 +13,7 @@
 #include "base/list.h"
 #include "base/report.h"
 #include "config/parameters.h"
+#include "memory/gpu/gpu.h"
 #include "memory/monitor.h"
 #include "memory/range_tree.h"
 #include "observe/counters.h"
@@ -34,6 +36,7 @@ struct sluice_cache {
     struct counters *counters;
     int64_t pinned, pinned_limit; /* in bytes */
     int64_t unmonitored;          /* registrations that a monitor might have let it keep */
+    struct list on_device;        /* all its entries for GPU memory */
     struct list node;
 };
 
@@ -44,6 +47,10 @@ struct cache_entry {
     struct list node; /* in `idle` or `stale` while it has no users */
     int64_t users;
     bool findable; /* it is in its cache's tree */
+    /* Of a GPU's allocation, and an address in it. The id is 0 for the host's memory. */
+    uint64_t gpu_id;
+    const void *gpu_address;
+    struct list device_node;
 };
 
 /* A job with only a few large messages loses little, and is not told that it has no monitor. */
@@ -118,6 +125,7 @@ static void unpin_stale(struct sluice_cache *cache) {
         struct cache_entry *entry = container_of(node, struct cache_entry, node);
         cache->registrar.unpin(cache->registrar.context, entry->registration.handle);
         count_pinned(cache, -(int64_t)entry->registration.size);
+        if (entry->gpu_id) list_remove(&entry->device_node);
         free(entry);
     }
 }
@@ -172,6 +180,7 @@ struct sluice_cache *registration_cache_open(struct sluice_endpoint *endpoint,
     *cache = (struct sluice_cache){.lock = PTHREAD_MUTEX_INITIALIZER,
                                    .idle = LIST_INITIALIZER(cache->idle),
                                    .stale = LIST_INITIALIZER(cache->stale),
+                                   .on_device = LIST_INITIALIZER(cache->on_device),
                                    .registrar = *registrar,
                                    .counters = &channel_counters[endpoint->channel].counters};
     pthread_mutex_lock(&registry.lock);
@@ -229,13 +238,29 @@ static bool monitor_runs(void) {
     return registry.monitor_state == MONITOR_RUNNING;
 }
 
-static struct cache_entry *find(struct sluice_cache *cache, uintptr_t start, uintptr_t end) {
-    if (monitor_runs() && !monitor_is_current()) return NULL;
+static struct cache_entry *find(struct sluice_cache *cache, uintptr_t start, uintptr_t end,
+                                uint64_t gpu_id) {
+    if (!gpu_id && monitor_runs() && !monitor_is_current()) return NULL;
     pthread_mutex_lock(&cache->lock);
     struct cache_entry *entry = entry_of(range_covering(cache->entries, start, end));
+    if (entry && entry->gpu_id != gpu_id) {
+        retire(entry);
+        entry = NULL;
+    }
     if (entry && entry->users++ == 0) list_remove(&entry->node);
     pthread_mutex_unlock(&cache->lock);
     return entry;
+}
+
+/* A registration keeps memory on the GPU that the program has freed. */
+static void retire_freed_on_device(struct sluice_cache *cache) {
+    list_for_each (node, &cache->on_device) {
+        struct cache_entry *entry = container_of(node, struct cache_entry, device_node);
+        if (gpu_registrable_id(entry->gpu_address, 1) == entry->gpu_id) continue;
+        pthread_mutex_lock(&cache->lock);
+        if (entry->findable) retire(entry);
+        pthread_mutex_unlock(&cache->lock);
+    }
 }
 
 static bool pin(struct cache_entry *entry, struct sluice_memory memory) {
@@ -274,16 +299,19 @@ struct sluice_registration *registration_acquire(struct sluice_cache *cache, con
     }
     uintptr_t page = (uintptr_t)getpagesize(), first = (uintptr_t)address;
     uintptr_t start = first / page * page, end = round_up(first + (size ? size : 1), page);
-    bool is_host = memory.kind == SLUICE_MEMORY_HOST; /* nothing reports a device's losses */
-    struct cache_entry *entry = is_host ? find(cache, start, end) : NULL;
+    bool is_host = memory.kind == SLUICE_MEMORY_HOST;
+    uint64_t gpu_id = is_host ? 0 : gpu_registrable_id(address, size);
+    struct cache_entry *entry = is_host || gpu_id ? find(cache, start, end, gpu_id) : NULL;
     if (entry) {
         cache->counters->registration_hits++;
         return &entry->registration;
     }
 
     cache->counters->registration_misses++;
-    bool cacheable = is_host && ((monitor_runs() && monitor_watch(start, end)) ||
-                                 range_covering(registry.owned, first, first + size));
+    retire_freed_on_device(cache);
+    bool cacheable = is_host ? (monitor_runs() && monitor_watch(start, end)) ||
+                                   range_covering(registry.owned, first, first + size)
+                             : gpu_id && parameters.mpi_leave_pinned != 0;
     if (is_host && !cacheable && registry.monitor_error &&
         ++cache->unmonitored == UNMONITORED_TO_REPORT)
         report_no_monitor();
@@ -291,11 +319,14 @@ struct sluice_registration *registration_acquire(struct sluice_cache *cache, con
     *entry = (struct cache_entry){.registration = {(void *)start, end - start, NULL},
                                   .cache = cache,
                                   .pages = {.start = start, .end = end},
-                                  .users = 1};
+                                  .users = 1,
+                                  .gpu_id = gpu_id,
+                                  .gpu_address = address};
     if (!pin(entry, memory)) {
         free(entry);
         return NULL;
     }
+    if (gpu_id) list_append(&cache->on_device, &entry->device_node);
     if (cacheable) publish(entry);
     return &entry->registration;
 }

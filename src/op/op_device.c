@@ -4,9 +4,6 @@
 #include "datatype/recipe.h"
 #include "memory/gpu/scratch.h"
 
-/* Up to this size, fetching one operand to the host costs no more than a kernel's launch. */
-enum { SMALL_REDUCTION = 8 << 10 };
-
 _Static_assert((int)OP_SUM == GPU_SUM && (int)OP_MAXLOC == GPU_MAXLOC, "the lists agree");
 
 static const struct gpu_number NUMBERS[FORMAT_COUNT] = {
@@ -33,7 +30,7 @@ bool op_reduce_on_device(enum op_code code, const struct buffer *left, const str
     struct gpu_kernel chosen = kernel_for(code, element);
     int64_t size = buffer_size(out), count = size / element->size;
     bool is_all_on_device = buffer_is_on_device(left) && buffer_is_on_device(right);
-    if (!chosen.value.size || (size <= SMALL_REDUCTION && !is_all_on_device)) return false;
+    if (!chosen.value.size || (size <= GPU_SMALL_COPY && !is_all_on_device)) return false;
 
     /* An operand that the kernel cannot use where it lies is copied to an array on the device. */
     const struct buffer *operands[] = {left, right, out};

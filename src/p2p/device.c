@@ -53,13 +53,6 @@ static void start_move(struct device_transfer *state, int which, enum direction 
     gpu_leave(context);
 }
 
-static struct gpu_block *take_block(const struct transfer *transfer, int64_t size, bool is_pinned) {
-    struct gpu_context *context = gpu_enter(transfer->data.memory);
-    struct gpu_block *block = gpu_block_take(context, size, is_pinned);
-    gpu_leave(context);
-    return block;
-}
-
 void device_release_slowly(struct transfer *transfer) {
     struct device_transfer *state = transfer->on_device;
     struct channel *channel = transfer_channel(transfer);
@@ -91,7 +84,7 @@ bool device_expose(struct transfer *send, struct sluice_ticket *ticket) {
     if (!buffer_device_address(&data, ~0U, &address, &memory)) {
         struct device_transfer *state = state_of(send);
         if (!state->block) { /* it has one if the link had no room for the RTS before */
-            if (!(state->block = take_block(send, send->size, false))) return false;
+            if (!(state->block = gpu_block_in(send->data.memory, send->size, false))) return false;
             start_move(state, 0, PACKING, 0, state->block->address, send->size);
             await_mark(state, 0);
         }
@@ -170,7 +163,7 @@ static struct device_transfer *pipeline_of(struct transfer *transfer, int64_t of
     device_release(transfer); /* the receiver has declined what was exposed */
     if (offset > 0 || channel->device_pipelines == PIPELINE_LIMIT) return NULL;
     struct gpu_block *chunks =
-        take_block(transfer, min64(transfer->size, 2 * (int64_t)CHUNK), true);
+        gpu_block_in(transfer->data.memory, min64(transfer->size, 2 * (int64_t)CHUNK), true);
     if (!chunks) return NULL;
     channel->device_pipelines++;
     channel->counters->gpu_pipelined_transfers++;

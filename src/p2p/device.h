@@ -9,9 +9,6 @@
 
 #include "p2p/transfer.h"
 
-/* Above this, a copy between devices is quicker than two copies through the host. */
-enum { DEVICE_EAGER_LIMIT = 8 << 10 };
-
 /* Whether the devices at the link's ends may be able to reach each other. */
 bool device_link_is_local(const struct link *link);
 

@@ -69,7 +69,7 @@ static bool try_data(struct transfer *send, struct sluice_frame *frame) {
 
 static int64_t eager_limit(const struct transfer *send) {
     if (buffer_is_on_device(&send->data) && device_link_is_local(send->link))
-        return min64(send->link->eager_limit, DEVICE_EAGER_LIMIT);
+        return min64(send->link->eager_limit, GPU_SMALL_COPY);
     return send->link->eager_limit;
 }
 

@@ -1,5 +1,6 @@
 #include "p2p/transfer.h"
 
+#include "config/parameters.h"
 #include "observe/wait_account.h"
 #include "p2p/burst.h"
 #include "p2p/matcher.h"
@@ -55,7 +56,9 @@ bool transfer_prepare_bulk(struct transfer *transfer) {
     transfer->bulk = (struct sluice_bulk){.size = transfer->size};
     return endpoint->transport->bulk_receive &&
            buffer_device_address(&transfer->data, endpoint->memory_kinds, &transfer->bulk.buffer,
-                                 &transfer->bulk.memory);
+                                 &transfer->bulk.memory) &&
+           (!buffer_is_on_device(&transfer->data) ||
+            (parameters.gpu_rdma && gpu_registrable_id(transfer->bulk.buffer, transfer->size)));
 }
 
 void transfer_release_bulk(struct transfer *transfer) {

@@ -44,8 +44,8 @@ static void register_memory(struct window *window, struct sluice_endpoint *endpo
     struct sluice_memory memory;
     void *address;
     rdma->endpoint = endpoint;
-    if (!buffer_device_address(&exposed, endpoint->memory_kinds, &address, &memory) || !address ||
-        !own->size || checker_tracks_definedness())
+    if (!buffer_device_address(&exposed, 0, &address, &memory) || !address || !own->size ||
+        checker_tracks_definedness())
         return;
     rdma->memory = endpoint->transport->region_open(endpoint, address, (size_t)own->size, memory,
                                                     &rdma->memory_key);
@@ -113,8 +113,7 @@ int rdma_start(struct window *window, const struct rma_access *access, int64_t o
                                     .size = (uint64_t)buffer_size(&own),
                                     .offset = (uint64_t)offset};
     *is_started = false;
-    if (!target->keys || !buffer_device_address(&own, target->keys->endpoint->memory_kinds,
-                                                &request.buffer, &request.memory))
+    if (!target->keys || !buffer_device_address(&own, 0, &request.buffer, &request.memory))
         return MPI_SUCCESS;
     /* The link may fail during a wait, so it is looked at afterwards. */
     TRY(pending_await_room(window));

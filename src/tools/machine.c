@@ -178,6 +178,19 @@ static void check_libraries(struct machine_finding *finding) {
         advise(finding, "deadlock reports give no file and line", "install libdw1");
 }
 
+/* Whether IPC and dma-buf work shows only between two processes, so `mpirun --stats` tells that. */
+static void check_gpus(struct machine_finding *finding) {
+    if (!has_library("libcuda.so.1")) return add(finding, "no CUDA driver");
+    if (!parameters.gpu_support) {
+        add(finding, "CUDA, turned off");
+        return advise(finding, "a buffer on a GPU crashes the rank", "unset gpu_support");
+    }
+    add(finding, "CUDA");
+    add(finding, "on a host %s", parameters.gpu_ipc ? "by IPC" : "through pinned memory");
+    add(finding, "between hosts %sthrough pinned memory",
+        parameters.gpu_rdma ? "by the card if it can, else " : "");
+}
+
 static void check_launchers(struct machine_finding *finding) {
     if (getenv("SLURM_JOB_ID")) add(finding, "inside a Slurm job");
     if (getenv("PBS_NODEFILE")) add(finding, "inside a PBS job");
@@ -203,6 +216,7 @@ void machine_examine(struct machine_finding findings[FINDING_COUNT]) {
         {"userfaultfd", check_userfaultfd},
         {"locked memory", check_locked_memory},
         {"RDMA devices", check_rdma},
+        {"GPUs", check_gpus},
         {"IP addresses", check_addresses},
         {"libraries", check_libraries},
         {"launchers", check_launchers},

@@ -9,6 +9,6 @@ struct machine_finding {
     const char *effect, *remedy; /* both NULL if all is well */
 };
 
-enum { FINDING_COUNT = 8 };
+enum { FINDING_COUNT = 9 };
 
 void machine_examine(struct machine_finding findings[FINDING_COUNT]);

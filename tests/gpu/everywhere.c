@@ -36,6 +36,7 @@ static void collective(int which, int *from, int *to, int count) {
 }
 
 static void collectives(bool expects_direct) {
+    MPI_Allreduce(in, out, MOST, MPI_INT, MPI_SUM, MPI_COMM_WORLD); /* tells all of the GPUs */
     for (int i = 0; i < 3 * 7; i++) {
         int count = (int[]){1, 1000, MOST}[i / 7];
         reset();

@@ -35,7 +35,7 @@ static inline void gpu_choose(int device) {
 /* Loads the driver after MPI_Init and its first calls, as a program of CUDA's runtime does. */
 static inline void gpu_test_begin(int thread_level) {
     test_begin_threads(thread_level);
-    MPI_Bcast(&(int){0}, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &(int){0}, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     if (!gpu_load()) {
         MPI_Finalize();
         exit(77);

@@ -37,7 +37,7 @@ static void compare(enum sort from, enum sort to, int blocks, bool gaps_out, boo
 
 /* More at once than there are pipelines. */
 static void flood(enum sort sort) {
-    enum { MESSAGES = 40, SIZE = 30000 };
+    enum { MESSAGES = 36, SIZE = 40000 };
     MPI_Request requests[2 * MESSAGES];
     gpu_fill(outgoing[sort], (size_t)MESSAGES * SIZE, world_rank);
     for (ptrdiff_t i = 0; i < MESSAGES; i++) {
@@ -67,7 +67,6 @@ static void truncate_long_message(enum sort sort) {
 int main(int argc, char **argv) {
     gpu_test_begin(MPI_THREAD_SINGLE);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    struct counting on_path = counting_start(argc > 1 ? argv[1] : "gpu_pipelined_transfers");
     next = (world_rank + 1) % world_size;
     previous = (world_rank + world_size - 1) % world_size;
     for (enum sort sort = 0; sort < SORTS; sort++) {
@@ -86,6 +85,8 @@ int main(int argc, char **argv) {
         flood(sort);
         truncate_long_message(sort);
     }
+    struct counting on_path = counting_start(argc > 1 ? argv[1] : "gpu_pipelined_transfers");
+    truncate_long_message(argc > 1 ? DEVICE : MANAGED);
     EXPECT(counting_end(on_path) > 0);
     return test_end();
 }

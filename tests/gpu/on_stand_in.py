@@ -5,6 +5,7 @@ import unittest
 import jobs
 
 STAND_IN = ["-x", f"LD_LIBRARY_PATH={jobs.PROGRAMS}/stand-in"]
+VERBS = jobs.PROGRAMS.parent / "verbs" / "with-stand-in"
 
 
 class OnStandIn(unittest.TestCase):
@@ -28,6 +29,15 @@ class OnStandIn(unittest.TestCase):
         self.passes(2, "messages",
                     flags="--mca btl self,tcp --mca btl_tcp_if_include lo --mca gpu_ipc 0")
 
+    @unittest.skipUnless(VERBS.exists(), "needs the verbs transport")
+    def test_messages_that_the_card_takes_from_the_device(self):
+        for program, arguments in (("messages", ["verbs_rdma_transfers"]), ("lifetimes", [])):
+            outcome = jobs.run(
+                VERBS, jobs.MPIRUN, "-n", 2, "--mca", "btl", "self,verbs", "--mca", "gpu_ipc", 0,
+                jobs.PROGRAMS / program, *arguments,
+                env={"LD_LIBRARY_PATH": f"{jobs.PROGRAMS}/stand-in"})
+            self.assertEqual((outcome.returncode, outcome.stderr), (0, ""))
+
     def test_lifetimes(self):
         self.passes(2, "lifetimes")
 
@@ -43,10 +53,10 @@ class OnStandIn(unittest.TestCase):
         self.assertRegex(outcome.stderr, "cuMemcpyAsync failed with CUDA_ERROR_INVALID_VALUE")
 
     def test_every_family(self):
-        self.passes(3, "everywhere")
+        self.passes(3, "everywhere", "expect direct copies")
 
-    def test_every_family_once_the_collectives_have_shared_memory(self):
-        self.passes(3, "everywhere", flags="--mca coll_sm_after 0")
+    def test_a_driver_that_is_loaded_after_the_collectives_have_their_shared_memory(self):
+        self.passes(3, "everywhere", "expect direct copies", flags="--mca coll_sm_after 0")
 
 
 unittest.main()

@@ -166,16 +166,6 @@ static void test_caches_share_the_limit_and_the_losses(void) {
     munmap(memory, block);
 }
 
-static void test_device_memory_is_not_cached(void) {
-    reopen(-1, 0);
-    char *memory = map(block, PRIVATE);
-    registration_release(
-        registration_acquire(cache, memory, block, (struct sluice_memory){SLUICE_MEMORY_CUDA, 0}));
-    EXPECT_EQUAL(counters->registration_misses, 1);
-    EXPECT_EQUAL(pins, 0);
-    munmap(memory, block);
-}
-
 static void test_overlaps_and_mremap(void) {
     reopen(-1, 0);
     char *memory = map(block, PRIVATE), *other = map(block, PRIVATE);
@@ -292,7 +282,6 @@ int main(void) {
     test_overlaps_and_mremap();
     test_eviction();
     test_caches_share_the_limit_and_the_losses();
-    test_device_memory_is_not_cached();
     test_fork();
     test_threads_that_unmap();
     registration_cache_close(cache);

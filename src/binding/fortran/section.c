@@ -90,8 +90,9 @@ static void stage_copy(struct stage *stage, bool back) {
     const struct grid *grid = &stage->grid;
     int64_t position[MOST_DIMENSIONS + 1] = {0};
     char *item = grid->base, *copy = stage->copy;
+    copier *move = sluice_fortran_copier(item);
     for (int64_t done = 0; done < grid->items; done++, copy += grid->item_size) {
-        memcpy(back ? item : copy, back ? copy : item, grid->item_size);
+        move(back ? item : copy, back ? copy : item, grid->item_size);
         int i = 0;
         for (; i < grid->rank && ++position[i] == grid->counts[i]; i++) {
             item -= (position[i] - 1) * grid->steps[i];

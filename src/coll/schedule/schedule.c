@@ -4,6 +4,7 @@
 #include "base/report.h"
 #include "base/tolerate.h"
 #include "coll/shm/shm.h"
+#include "memory/gpu/scratch.h"
 #include "observe/counters.h"
 #include "p2p/p2p.h"
 
@@ -14,7 +15,8 @@
 struct scratch_chunk {
     struct scratch_chunk *next;
     int64_t size;
-    int64_t lease; /* its number, from 1, or else one of the values below */
+    int64_t lease;               /* its number, from 1, or else one of the values below */
+    struct gpu_block *on_device; /* in place of `bytes` */
     max_align_t bytes[];
 };
 
@@ -77,6 +79,7 @@ void schedule_release(struct schedule *schedule) {
     }
     for (struct scratch_chunk *next; schedule->scratch; schedule->scratch = next) {
         next = schedule->scratch->next;
+        if (schedule->scratch->on_device) gpu_block_give(schedule->scratch->on_device);
         free(schedule->scratch);
     }
 }
@@ -93,17 +96,37 @@ void *schedule_allocate(struct schedule *schedule, int64_t size) {
         run_out_of_memory(schedule);
         return NULL;
     }
-    *scratch = (struct scratch_chunk){schedule->scratch, size, CHUNK_PERMANENT};
+    *scratch = (struct scratch_chunk){schedule->scratch, size, CHUNK_PERMANENT, NULL};
     schedule->scratch = scratch;
     return scratch->bytes;
 }
 
-void *schedule_lease(struct schedule *schedule, int64_t size) {
-    struct scratch_chunk *best = NULL, *newest = schedule->scratch;
-    for (struct scratch_chunk *chunk = newest; chunk; chunk = chunk->next)
+static struct scratch_chunk *find_free(const struct schedule *schedule, int64_t size,
+                                       bool is_on_device) {
+    struct scratch_chunk *best = NULL;
+    for (struct scratch_chunk *chunk = schedule->scratch; chunk; chunk = chunk->next)
         if (chunk->lease == CHUNK_FREE && chunk->size >= size &&
-            (!best || chunk->size < best->size))
+            (chunk->on_device != NULL) == is_on_device && (!best || chunk->size < best->size))
             best = chunk;
+    return best;
+}
+
+/* NULL if the device has no room, and the host's memory must do. */
+static void *lease_on_device(struct schedule *schedule, int64_t size) {
+    struct scratch_chunk *chunk = find_free(schedule, size, true);
+    if (!chunk) {
+        struct gpu_block *block = gpu_block_in(schedule->memory, size, false);
+        if (!block) return NULL;
+        chunk = allocate_or_abort(sizeof *chunk, "a collective's work space");
+        *chunk = (struct scratch_chunk){schedule->scratch, block->size, .on_device = block};
+        schedule->scratch = chunk;
+    }
+    chunk->lease = ++schedule->leases;
+    return chunk->on_device->address;
+}
+
+void *schedule_lease(struct schedule *schedule, int64_t size) {
+    struct scratch_chunk *best = find_free(schedule, size, false), *newest = schedule->scratch;
     void *bytes = best ? best->bytes : schedule_allocate(schedule, size);
     if (schedule->scratch != newest) best = schedule->scratch;
     if (best) best->lease = ++schedule->leases;
@@ -117,7 +140,11 @@ void schedule_reclaim(struct schedule *schedule, int64_t mark) {
 
 struct buffer schedule_scratch(struct schedule *schedule, int64_t count, struct datatype *type) {
     int64_t low, size = datatype_footprint(type, count, &low);
-    return buffer_displaced(buffer_of(schedule_lease(schedule, size), count, type), -low);
+    bool suits_device = schedule->memory.kind != SLUICE_MEMORY_HOST && size > GPU_SMALL_COPY;
+    void *on_device = unlikely(suits_device) ? lease_on_device(schedule, size) : NULL;
+    return buffer_displaced(on_device ? buffer_in_memory(on_device, count, type, schedule->memory)
+                                      : buffer_of(schedule_lease(schedule, size), count, type),
+                            -low);
 }
 
 static COLD bool grow_transfers(struct schedule *schedule) {

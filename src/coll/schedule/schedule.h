@@ -95,6 +95,7 @@ struct schedule {
     size_t step_count, step_capacity;
     size_t room_used;
     struct scratch_chunk *scratch;
+    struct sluice_memory memory; /* where the operands of a reduction are, and so its scratch */
     struct shm_track *shm_track; /* of a persistent collective */
     int64_t leases;              /* how many times scratch memory has been handed out */
 };

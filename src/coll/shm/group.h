@@ -42,6 +42,8 @@ struct shm_header {
     /* How the members agree on their first collective in the region; see pool.c. */
     _Atomic int joined;
     _Atomic int64_t verdict;
+    atomic_bool has_gpus;        /* a member had loaded a GPU's driver when it joined */
+    _Atomic uint64_t gpus_since; /* or else the round in which one first had its data on a GPU */
     OWN_LINE struct cpu_place places[];
 };
 
@@ -88,6 +90,7 @@ struct shm_group {
     bool has_failed;       /* see shm_abandon() */
     bool is_crowded;       /* the host has more ranks than CPUs; all members agree on this */
     bool is_started;       /* collectives run in it; until then the trees are not built */
+    bool has_gpus;         /* as in the header */
     bool may_block;        /* it serves blocking collectives, not requests */
     enum shm_choice choice;
     int radix;

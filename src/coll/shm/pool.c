@@ -268,6 +268,7 @@ static struct shm_group *join(int track, const struct subgroup *members, int64_t
         return NULL;
     }
     reach_verdict(shm->header, collective - 1, false);
+    if (gpu_driver_is_loaded()) shm->header->has_gpus = true;
     atomic_fetch_add(&shm->header->joined, 1);
     return shm;
 }
@@ -289,6 +290,7 @@ static void start(struct shm_group *shm) {
     list_merges(shm->all_merges, shm->size);
     shm->is_flat = shm->ordered.height == 1 && shm->near.height == 1;
     shm->has_small_rounds = shm->is_flat && shm->choice <= SHM_TREE;
+    shm->has_gpus = shm->header->has_gpus;
     shm->is_started = true;
 }
 

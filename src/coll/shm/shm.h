@@ -13,6 +13,8 @@ void shm_pool_finalize(void);
 
 /* Whether shared memory has this collective for `size` members. They all get the same answer. */
 bool shm_supports(const struct collective *call, int size);
+/* The same question for a group, all of whose members may have their data on GPUs. */
+bool shm_suits(const struct shm_group *shm, const struct collective *call);
 
 /* The team's group, for a collective that goes straight to it. That collective still uses up a tag,
  * because another member, whose datatype differs, may reach the group by way of a schedule. */

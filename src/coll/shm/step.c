@@ -101,10 +101,9 @@ static void dequeue(struct shm_step *step) {
 }
 
 /* The root of a host passes on only as much of a broadcast as it has itself received. */
-static int begin_task(struct shm_task *task, struct shm_group *shm, struct collective *call,
-                      const struct schedule *schedule) {
+static struct collective *as_relayed(struct collective *call, const struct schedule *schedule) {
     if (call->kind == COLL_BCAST) call->out.each = schedule_relayed(schedule, call->out.each);
-    return shm_task_begin(task, shm, call);
+    return call;
 }
 
 static void note_outcome(const struct shm_task *task, int error, struct schedule *schedule) {
@@ -117,7 +116,7 @@ bool shm_step_advance(struct shm_step *step, struct schedule *schedule, struct t
                       size_t *index) {
     if (!step->shm) {
         struct shm_group *shm = shm_track_enter(step->track, step->host.tag, &step->host);
-        if (!shm) return true;
+        if (!shm || !shm_suits(shm, &step->call)) return true;
         enqueue(step, shm);
     }
     step->resume = resume;
@@ -126,7 +125,7 @@ bool shm_step_advance(struct shm_step *step, struct schedule *schedule, struct t
     int error = MPI_SUCCESS;
     if (!step->is_running) {
         step->call.out.each = step->data;
-        error = begin_task(&step->task, step->shm, &step->call, schedule);
+        error = shm_task_begin(&step->task, step->shm, as_relayed(&step->call, schedule));
         step->is_running = true;
     }
     if (!error) error = shm_task_advance(&step->task);
@@ -234,8 +233,7 @@ static void emit_persistent(const struct subgroup *host, const struct collective
 
 static void run_at_once(struct shm_group *shm, struct collective call, struct schedule *schedule) {
     struct shm_task task;
-    int error = begin_task(&task, shm, &call, schedule);
-    note_outcome(&task, error ? error : shm_task_advance(&task), schedule);
+    note_outcome(&task, shm_task_run(&task, shm, as_relayed(&call, schedule)), schedule);
 }
 
 void shm_emit(const struct subgroup *host, const struct collective *call) {
@@ -248,7 +246,7 @@ void shm_emit(const struct subgroup *host, const struct collective *call) {
     }
     struct shm_group *shm = shm_track_enter(&team->tracks[form], form, host);
     if (form == FORM_BLOCKING && host->size == team->size) team->shm = shm;
-    if (!shm || !is_supported) {
+    if (!shm || !is_supported || !shm_suits(shm, call)) {
         emit_messages(host, call);
     } else if (form == FORM_NONBLOCKING) {
         struct shm_step *step = record_step(host, call);

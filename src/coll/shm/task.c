@@ -32,6 +32,18 @@ static bool may_slice(const struct collective *call, int size) {
            buffer_size(&call->out.each) > whole;
 }
 
+enum { LARGEST_THROUGH_HOST = 32 << 10 };
+
+/* Messages go from device to device, and shared memory would take the data through the host. No
+ * member knows where the others' buffers are, so the choice rests on a size that all of them know.
+ */
+bool shm_suits(const struct shm_group *shm, const struct collective *call) {
+    if (likely(!shm->has_gpus) || call->kind == COLL_BARRIER) return true;
+    if (call->kind == COLL_REDUCE && !call->op) return true;
+    if (call->kind == COLL_GATHER || call->kind == COLL_SCATTER || call->out.varied) return false;
+    return buffer_size(&call->out.each) <= LARGEST_THROUGH_HOST;
+}
+
 bool shm_supports(const struct collective *call, int size) {
     const struct buffer *out = &call->out.each;
     switch (call->kind) {
@@ -243,10 +255,33 @@ int shm_task_advance(struct shm_task *task) {
     return advance(task);
 }
 
+/* For a program that has loaded its GPU's driver late. In these collectives no member finishes
+ * before all have begun, so all of them find a note that any made at the start, and none finds one
+ * of a later collective that it could take for this one's. */
+static bool may_note_gpus(const struct collective *call) {
+    bool joins_all =
+        call->kind == COLL_ALLREDUCE || call->kind == COLL_ALLGATHER || call->kind == COLL_ALLTOALL;
+    return joins_all && !call->out.varied && buffer_size(&call->out.each) > LARGEST_THROUGH_HOST;
+}
+
+static ALWAYS_INLINE int run(struct shm_task *task, struct shm_group *shm,
+                             const struct collective *call) {
+    uint64_t first_round = shm->round + 1, none = 0;
+    if (buffer_is_on_device(&call->out.each) && may_note_gpus(call))
+        atomic_compare_exchange_strong(&shm->header->gpus_since, &none, first_round);
+    TRY(begin(task, shm, call));
+    TRY(advance(task));
+    if (may_note_gpus(call)) shm->has_gpus = shm->header->gpus_since == first_round;
+    return MPI_SUCCESS;
+}
+
+int shm_task_run(struct shm_task *task, struct shm_group *shm, const struct collective *call) {
+    return run(task, shm, call);
+}
+
 int shm_run(struct shm_group *shm, const struct collective *call) {
     struct shm_task task;
-    TRY(begin(&task, shm, call));
-    TRY(advance(&task));
+    TRY(run(&task, shm, call));
     if (call->kind == COLL_BCAST && unlikely(task.total < buffer_size(&call->out.each)))
         tolerate("this rank's count in the broadcast is larger than the root's");
     return MPI_SUCCESS;

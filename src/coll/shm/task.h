@@ -31,6 +31,9 @@ MUST_USE int shm_task_begin(struct shm_task *task, struct shm_group *shm,
                             const struct collective *call);
 /* SHM_AGAIN, or else the collective's outcome. */
 MUST_USE int shm_task_advance(struct shm_task *task);
+/* Both, in a group that may block. */
+MUST_USE int shm_task_run(struct shm_task *task, struct shm_group *shm,
+                          const struct collective *call);
 
 /* The error for a member whose size differs from this member's. A size of -1 means that the member
  * has itself seen two that differ. */

@@ -15,6 +15,9 @@
  */
 #define MEMORY_UNUSABLE ((enum sluice_memory_kind)31)
 
+/* Up to this size a copy costs only its start, so data may as well pass through the host. */
+enum { GPU_SMALL_COPY = 8 << 10 };
+
 /* Points to a word that is NULL for as long as the process cannot have loaded a driver. */
 extern HIDDEN void *const volatile *_Atomic gpu_sentinel;
 

@@ -51,6 +51,13 @@ struct gpu_block *gpu_block_take(struct gpu_context *context, int64_t size, bool
     return block;
 }
 
+struct gpu_block *gpu_block_in(struct sluice_memory memory, int64_t size, bool is_pinned) {
+    struct gpu_context *context = gpu_enter(memory);
+    struct gpu_block *block = gpu_block_take(context, size, is_pinned);
+    gpu_leave(context);
+    return block;
+}
+
 static void keep(struct gpu_block *block) {
     struct gpu_context *context = block->context;
     list_append(&context->idle_blocks, &block->node);

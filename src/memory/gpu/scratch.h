@@ -18,6 +18,8 @@ struct gpu_block {
 
 /* Inside an entry. NULL if there is no room. */
 struct gpu_block *gpu_block_take(struct gpu_context *context, int64_t size, bool is_pinned);
+/* The same outside an entry. */
+struct gpu_block *gpu_block_in(struct sluice_memory memory, int64_t size, bool is_pinned);
 /* Outside an entry. It accepts NULL. */
 void gpu_block_give(struct gpu_block *block);
 

@@ -71,6 +71,7 @@ static bool load_library(void) {
     }
     void *optional = library ? dlsym(library, "ibv_is_fork_initialized") : NULL;
     memcpy(&verbs.ibv.is_fork_initialized, &optional, sizeof optional);
+    verbs.ibv.reg_dmabuf_mr = library ? dlsym(library, "ibv_reg_dmabuf_mr") : NULL;
     return library != NULL;
 }
 

@@ -30,7 +30,8 @@ struct verbs_library {
     VERBS_FUNCTIONS(DECLARE)
 #undef DECLARE
     __typeof__(_ibv_query_gid_ex) *query_gid_ex;
-    int (*is_fork_initialized)(void); /* NULL before rdma-core 35 */
+    int (*is_fork_initialized)(void);             /* NULL before rdma-core 35 */
+    __typeof__(ibv_reg_dmabuf_mr) *reg_dmabuf_mr; /* NULL before rdma-core 34 */
 };
 
 /* How a port is found on its network. This and the next travel as they are. */

@@ -5,6 +5,7 @@
  * On a card with no shared receive queue, each queue pair has one small block of its own. */
 #include "base/report.h"
 #include "config/parameters.h"
+#include "memory/gpu/gpu.h"
 #include "os/resources.h"
 #include "transport/verbs/verbs.h"
 
@@ -12,6 +13,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { SLAB_SLOTS = 8, FEWEST_RECEIVES = 8, MOST_SENDS = 7168, POST_BATCH = 16 };
 /* A new link has the credit for about this many frames. */
@@ -137,9 +139,20 @@ bool verbs_receives_add(struct verbs_connection *connection) {
 
 /* A peer can only read these. It can write to nothing but windows. */
 static void *pin(void *domain, void *address, size_t size, struct sluice_memory memory) {
-    (void)memory; /* it is the host's, since the endpoint lists no other kind */
-    return register_for_messages(domain, address, size,
-                                 IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
+    int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ;
+    if (memory.kind == SLUICE_MEMORY_HOST)
+        return register_for_messages(domain, address, size, access);
+    int fd = gpu_export_dma_buf(memory, address, size);
+    if (fd < 0) {
+        errno = EOPNOTSUPP;
+        return NULL;
+    }
+    struct ibv_mr *region =
+        verbs.ibv.reg_dmabuf_mr(domain, 0, size, (uintptr_t)address, fd, access);
+    int cause = errno;
+    close(fd); /* the region has its own reference */
+    errno = cause;
+    return region;
 }
 
 static void unpin(void *domain, void *handle) {

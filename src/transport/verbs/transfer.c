@@ -64,8 +64,11 @@ static const struct ibv_mr *chunk_register(const struct verbs_transfer *transfer
             "some large messages are copied, which is slower, because %s cannot register "
             "their buffers: %s.",
             rail->device->name,
-            errno == EFAULT ? "they are read-only, or not ordinary memory"
-                            : verbs_cause(errno).text);
+            transfer->bulk->memory.kind != SLUICE_MEMORY_HOST
+                ? "it or the GPU's driver has no dma-buf, which takes Linux 5.12 and NVIDIA's open "
+                  "kernel modules. `--mca gpu_rdma 0` stops the attempts"
+            : errno == EFAULT ? "they are read-only, or not ordinary memory"
+                              : verbs_cause(errno).text);
     transfer->endpoint->has_copied = true;
     return NULL;
 }
@@ -192,7 +195,8 @@ static bool start_reads(struct verbs_transfer *transfer) {
         transfer->failed = !memory;
         if (!memory) break;
         /* A memory checker does not see the card write. */
-        if (verbs.is_checked) memset(into, 0, chunk->offer.size);
+        if (verbs.is_checked && transfer->bulk->memory.kind == SLUICE_MEMORY_HOST)
+            memset(into, 0, chunk->offer.size);
         struct ibv_sge own = {(uintptr_t)into, chunk->offer.size, memory->lkey};
         chunk->transfer = transfer;
         transfer->started++;

@@ -166,6 +166,7 @@ static enum sluice_open_result open_endpoint(struct sluice_endpoint *endpoint) {
         close_endpoint(endpoint);
         return SLUICE_OPEN_UNUSABLE;
     }
+    endpoint->memory_kinds = verbs.ibv.reg_dmabuf_mr ? 1U << SLUICE_MEMORY_CUDA : 0;
     endpoint->operations = verbs_region_operations();
     endpoint->frame_limit = verbs.buffer_size - sizeof(struct sluice_frame);
     endpoint->eager_limit = (uint32_t)parameters.btl_verbs_eager_limit;

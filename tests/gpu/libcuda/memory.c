@@ -294,7 +294,7 @@ CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr address, size_t
         !fits(address, size - page + 1) || type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD)
         return CUDA_ERROR_INVALID_VALUE;
     own->is_exported = true;
-    void *bytes = bytes_of(own, address);
+    struct iovec bytes = {bytes_of(own, address), size};
     int fd = *(int *)handle = memfd_create("dma-buf", MFD_CLOEXEC);
     return write(fd, &bytes, sizeof bytes) == sizeof bytes ? CUDA_SUCCESS
                                                            : CUDA_ERROR_OUT_OF_MEMORY;

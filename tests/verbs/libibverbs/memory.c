@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 struct region {
     struct ibv_mr verbs;
-    void *mapping; /* of a dma-buf */
+    bool is_dma_buf;
 };
 
 static _Atomic uint64_t locked_bytes;
@@ -102,20 +102,19 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
     return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, (unsigned)access);
 }
 
-/* Any descriptor that can be mapped will do for a dma-buf. Its pages are not locked memory. */
+/* The stand-in for a GPU's driver gives a descriptor that holds the address and size of the bytes.
+ * They are not locked memory. */
 struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
                                  int fd, int access) {
-    size_t before = offset % (size_t)getpagesize();
-    struct stat file;
-    if (fstat(fd, &file) != 0) return NULL;
-    if (!access_is_valid(length, (unsigned)access) || iova % (size_t)getpagesize() != before ||
-        offset + length > (uint64_t)file.st_size)
+    size_t page = (size_t)getpagesize();
+    struct iovec bytes;
+    if (pread(fd, &bytes, sizeof bytes, 0) != sizeof bytes) return refuse(EBADF);
+    if (!access_is_valid(length, (unsigned)access) || iova % page != offset % page ||
+        offset + length > bytes.iov_len)
         return refuse(EINVAL);
-    char *pages = mmap(NULL, before + length, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-                       (off_t)(offset - before));
-    if (pages == MAP_FAILED) return refuse(EINVAL);
-    struct ibv_mr *region = region_make(pd, pages + before, length, iova, (unsigned)access);
-    ((struct region *)region)->mapping = pages;
+    struct ibv_mr *region =
+        region_make(pd, (char *)bytes.iov_base + offset, length, iova, (unsigned)access);
+    ((struct region *)region)->is_dma_buf = true;
     region->addr = (void *)offset;
     return region;
 }
@@ -124,10 +123,7 @@ int ibv_dereg_mr(struct ibv_mr *mr) {
     char *first;
     size_t span = page_span(mr->addr, mr->length, &first);
     fabric->regions[mr->handle % MAX_MR].key = 0;
-    if (((struct region *)mr)->mapping)
-        munmap(((struct region *)mr)->mapping, span);
-    else
-        locked_bytes -= span;
+    if (!((struct region *)mr)->is_dma_buf) locked_bytes -= span;
     ((struct domain *)mr->pd)->children--;
     free(mr);
     return 0;
