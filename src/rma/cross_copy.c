@@ -21,6 +21,7 @@ enum {
     /* The kernel looks up the pages of each run, which takes as long as copying this much. */
     RUN_COST = 512,
     CHEAP_BATCH = 8 * RUN_COST,
+    MANY_RUNS = 128, /* cost the kernel more than it costs to wake a thread */
 };
 
 #define COPIED_KINDS (1U << COMMAND_PUT | 1U << COMMAND_GET | UPDATE_KINDS)
@@ -264,6 +265,7 @@ static bool is_for_server(const struct rma_batch *batch) {
     int64_t cost = batch->run_count * RUN_COST + batch->size + batch->header.fetched_size;
     return !target->pid || target->batches_at_server || batch->kinds & ~COPIED_KINDS ||
            (window_has_active_targets(window) && cost > CHEAP_BATCH) ||
+           (batch->run_count > MANY_RUNS && target->control->has_thread) ||
            (batch->kinds & UPDATE_KINDS && target->control->is_aliased) ||
            (window->flavor == MPI_WIN_FLAVOR_DYNAMIC && !is_all_listed(batch));
 }
@@ -271,7 +273,8 @@ static bool is_for_server(const struct rma_batch *batch) {
 enum copy_outcome cross_copy_batch(struct rma_batch *batch) {
     if (is_for_server(batch)) return COPY_DECLINED;
     struct window *window = batch->pending.window;
-    const struct target *target = batch->pending.target;
+    struct target *target = batch->pending.target;
+    if (batch->run_count > MANY_RUNS) window_call_for_thread(window, target);
     bool updates = batch->kinds & UPDATE_KINDS;
     if (updates && !update_try_lock(window, target)) {
         sched_yield(); /* the holder may be waiting for this CPU */

@@ -4,7 +4,9 @@
  * in a batch, which then needs few calls for all of them. An accumulate reads, combines and writes
  * back, under the target's accumulate lock.
  *
- * What is declined here goes to the target's server. */
+ * The kernel is slow at many short runs. An origin that has those asks the target to start its
+ * progress thread, and leaves them to that from when it runs. What is declined here goes to the
+ * target's server. */
 #pragma once
 
 #include "rma/access.h"

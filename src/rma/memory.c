@@ -232,6 +232,7 @@ int window_memory_plan(struct window *window, struct window_part own, struct tea
 }
 
 static bool overlaps(const struct window *window, uintptr_t start, uintptr_t end) {
+    if (window->is_being_freed) return false;
     if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC)
         return range_overlapping(window->attached, start, end);
     if (!window->control) return false; /* another thread is making it, and has yet to map it */

@@ -79,3 +79,10 @@ void window_receive(struct window *window, struct buffer data, int rank, int tag
                     struct completion *completion) {
     add_part(completion, window_start_receive(window, data, rank, tag));
 }
+
+/* The send is synchronous, so that MPI_Win_free can tell that it is no longer on its way. */
+void window_call_for_thread(struct window *window, struct target *target) {
+    if (target->call_for_thread) return;
+    require(p2p_isend(&window->comm->messages, buffer_of_bytes("", 1), target->rank, TAG_BATCH,
+                      SEND_SYNCHRONOUS, &target->call_for_thread));
+}

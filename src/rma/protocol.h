@@ -14,7 +14,8 @@
  * So a member learns the size, displacement unit and keys of only those that it deals with.
  *
  * An empty message in place of a batch raises the age of the origin's waiting request for a shared
- * lock (see memory/rwlock.h), and has no reply. */
+ * lock (see memory/rwlock.h), and has no reply. Nor has a message of one byte, which asks a
+ * neighbour to start its progress thread. */
 #pragma once
 
 #include "rma/update.h"
@@ -128,3 +129,5 @@ void window_receive(struct window *window, struct buffer data, int rank, int tag
                     struct completion *completion);
 /* The same receive, for a caller that looks after the request itself. */
 struct request *window_start_receive(struct window *window, struct buffer data, int rank, int tag);
+/* Asks a neighbour to start its progress thread, unless this process has done so already. */
+void window_call_for_thread(struct window *window, struct target *target);

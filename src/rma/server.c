@@ -37,6 +37,7 @@ struct window_server {
     struct window *window;
     struct request *receive; /* NULL while a batch is being run */
     bool has_thread;
+    struct task thread_start; /* for a neighbour that has asked */
     struct list node;         /* in the channel's `blocked_servers` */
     struct list lock_waiters; /* replies that wait for the lock, oldest first */
 
@@ -303,6 +304,8 @@ static void begin_batch(struct window_server *server) {
     server->receive = NULL;
     if (status.error) return;
     if (status.bytes == 0) return age_lock_request(server, status.source);
+    if (status.bytes == 1)
+        return task_schedule(window_engine(server->window), &server->thread_start);
     server->reply = reply_make(server->window, status.source, TAG_REPLY,
                                (int64_t)sizeof(struct reply_header) + server->header.fetched_size);
     server->next = (const void *)server->commands;
@@ -349,12 +352,20 @@ static bool poll_blocked(struct poller *poller) {
     return has_moved;
 }
 
+/* Without the thread the neighbour only goes on copying by itself. */
+static void start_thread(struct task *task) {
+    struct window *window = container_of(task, struct window_server, thread_start)->window;
+    int error = window->is_being_freed ? MPI_SUCCESS : server_run_in_background(window);
+    if (error) report_warning("window-thread", "%s", error_sentence(error));
+}
+
 int server_open(struct window *window) {
     struct window_server *server = window->server = malloc(sizeof *server);
     if (!server) return error_no_memory("a window");
     /* The pages of `commands` stay untouched until a batch comes. */
     memset(server, 0, offsetof(struct window_server, commands));
     server->window = window;
+    server->thread_start = (struct task){.run = start_thread, .needs_process = true};
     list_init(&server->node);
     list_init(&server->lock_waiters);
     window->comm->messages.serves_survivors = true;
@@ -369,21 +380,22 @@ int server_run_in_background(struct window *window) {
         return MPI_SUCCESS;
     TRY(progress_thread_start());
     window->server->has_thread = true;
+    atomic_store_explicit(&window->control->has_thread, true, memory_order_relaxed);
     return MPI_SUCCESS;
 }
 
 int server_close(struct window *window) {
     struct window_server *server = window->server;
     if (!server) return MPI_SUCCESS;
-    if (server->has_thread) progress_thread_stop();
-    server->has_thread = false;
     if (server->receive) {
         server->receive->on_complete = NULL;
         request_cancel(server->receive);
         TRY(request_await(server->receive));
         request_destroy(server->receive);
     }
+    task_cancel(&server->thread_start);
     set_blocked(server, false);
+    if (server->has_thread) progress_thread_stop();
     if (server->reply) reply_free(&server->reply->completion);
     list_for_each (node, &server->lock_waiters) reply_free(&waiter_at(node)->completion);
     free(server);

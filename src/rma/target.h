@@ -33,11 +33,12 @@ struct target {
     bool is_nested;  /* MPI_Win_lock has been called on it inside MPI_Win_lock_all */
 
     /* A remote target. */
-    struct rma_batch *batch;  /* commands that have not been sent yet */
-    int batches_at_server;    /* sent, and not yet answered */
-    int pid;                  /* 0 unless the kernel copies to and from it */
-    uint64_t base;            /* where its memory starts in its own process */
-    struct target_keys *keys; /* NULL unless the card reaches its memory */
+    struct rma_batch *batch;         /* commands that have not been sent yet */
+    int batches_at_server;           /* sent, and not yet answered */
+    int pid;                         /* 0 unless the kernel copies to and from it */
+    struct request *call_for_thread; /* see protocol.h; NULL if this process has made none */
+    uint64_t base;                   /* where its memory starts in its own process */
+    struct target_keys *keys;        /* NULL unless the card reaches its memory */
     bool is_locked_by_card;
     bool has_batch_on_card;
     uint8_t card_pause; /* how many locks and updates go to its server before the card is tried */

@@ -28,6 +28,7 @@ enum update_mode { UPDATE_WITH_ATOMICS, UPDATE_IS_CHANGING, UPDATE_WITH_LOCK };
 struct window_control {
     OWN_LINE _Atomic uint32_t mode;
     atomic_bool is_aliased;          /* its memory is in another of its windows too */
+    atomic_bool has_thread;          /* its server runs while it computes; this orders nothing */
     OWN_LINE _Atomic int lock_owner; /* the rank that holds this member's accumulate lock */
     atomic_bool cpu_is_waiting;      /* for cards to leave that lock, so no more may enter */
     _Atomic uint64_t card_holds;     /* on that lock; see memory/rwlock.h */

@@ -99,6 +99,7 @@ static int window_close(struct window *window) {
     for_each_target (target, window) {
         target->is_direct = target->has_fast_atomics = target->is_nested = false;
         target->state = TARGET_CLOSED;
+        if (target->call_for_thread) request_destroy(target->call_for_thread);
     }
     window->access = ACCESS_FREED;
     window->all_are_open = false;
@@ -288,6 +289,9 @@ int window_free(struct window **handle) {
     if (window->access != ACCESS_NONE || window->posted.list) TRY(close_forgotten_epoch(window));
     TRY(attributes_delete_all(&window->attributes, &window->object));
     TRY(pending_await(window, EVERY_RANK, PENDING_RELEASES));
+    for_each_target (target, window)
+        if (target->call_for_thread) TRY(request_await(target->call_for_thread));
+    window->is_being_freed = true;
     TRY(coll_barrier(&window->comm->collectives));
     TRY(window_close(window));
     *handle = NULL;

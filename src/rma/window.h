@@ -78,6 +78,9 @@ struct window {
     /* Memory. The neighbours are the members that have a `control` here, this process included. */
     int flavor;
     bool is_aliased; /* another window of this process has some of the same memory */
+    /* This process has entered the last barrier. Once the others have, its control block may be
+     * another window's at any time. */
+    bool is_being_freed;
     int neighbour_count;
     struct target **neighbours; /* in the order of their ranks */
     uint64_t cookie;            /* see cross_copy_probe() */

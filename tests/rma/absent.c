@@ -1,5 +1,6 @@
 /* `absent kernel|card`: whole passive epochs complete while their target is outside MPI and has no
  * progress thread. A failure is a hang. */
+#include "pools.h"
 #include "windows.h"
 
 #include <glob.h>
@@ -102,6 +103,33 @@ static void attach_many(void) {
     MPI_Win_free(&win);
 }
 
+/* The origin copies many short runs by itself only until the target has come by, and started its
+ * thread for them. */
+static void scatter(void) {
+    enum { RUNS = 500 };
+    static int64_t values[RUNS];
+    MPI_Datatype spaced;
+    MPI_Type_vector(RUNS, 1, 2, MPI_INT64_T, &spaced);
+    MPI_Type_commit(&spaced);
+    struct test_window w = window_open(CREATED, 2 * sizeof values);
+    for (int turn = 1; turn <= 2; turn++) {
+        pid_t target = send_target_away();
+        if (world_rank == 0) {
+            struct counting batches = counting_start("rma_batches_sent");
+            values[RUNS - 1] = turn;
+            MPI_Win_lock(MPI_LOCK_SHARED, TARGET, 0, w.win);
+            MPI_Put(values, RUNS, MPI_INT64_T, TARGET, 0, 1, spaced, w.win);
+            MPI_Win_unlock(TARGET, w.win);
+            EXPECT_EQUAL(counting_end(batches), turn - 1);
+            EXPECT_EQUAL(kill(target, SIGUSR1), 0);
+        }
+        if (world_rank == TARGET) EXPECT_EQUAL(((int64_t *)w.memory)[2 * RUNS - 2], turn);
+        while (world_rank == TARGET && !has_progress_thread()) MPI_Win_sync(w.win);
+    }
+    window_close(&w);
+    MPI_Type_free(&spaced);
+}
+
 static void with_kernel(void) {
     for (enum flavor flavor = CREATED; flavor < FLAVORS; flavor++) {
         struct test_window w = window_open(flavor, sizeof(struct items));
@@ -109,6 +137,7 @@ static void with_kernel(void) {
         window_close(&w);
     }
     attach_many();
+    scatter();
 }
 
 /* The hint only keeps the thread from starting. The origin gets the keys in its first epoch. */
