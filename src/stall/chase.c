@@ -2,7 +2,13 @@
  * those that they wait for. A frame that comes back has found a cycle. Only a rank whose wait is
  * certain forwards it: one that computes, polls, waits for any source or has other threads may
  * yet go on by itself. A cycle through a held send is broken by buffering that send, whatever
- * that does to the budget. Any other cycle is reported, and left running. */
+ * that does to the budget. Any other cycle is reported, and left running.
+ *
+ * Where thousands of ranks wait for each other, each would get a chase from all the others. So
+ * every chase has a random level, which is k or more for one in 2^k, and a rank that has forwarded
+ * many lately wants a higher level of the next. All ranks see the same level, so the highest few
+ * chases go all the way, and one is enough. A chase that is dropped is only a delay: its origin
+ * tries again with a new level, and the waves do not depend on it. */
 #include "stall/detector.h"
 
 #include "base/error.h"
@@ -17,12 +23,12 @@ enum purpose {
     FOR_REPORT, /* avoids held sends; carries the ranks that it has passed */
 };
 
-enum { PATH_LIMIT = 256 };
+enum { PATH_LIMIT = 256, CHASES_PER_LEVEL = 32, REMEMBERED_CHASES = 1024 };
 
 static const int64_t RESCUE_AFTER_NS = MILLISECONDS(40), RESCUE_GAP_NS = MILLISECONDS(2000);
 static const int64_t GUESS_AFTER_NS = MILLISECONDS(10000), GUESS_GAP_NS = MILLISECONDS(10000);
 static const int64_t CYCLE_AFTER_NS = MILLISECONDS(5000), CYCLE_GAP_NS = MILLISECONDS(30000);
-static const int64_t MEMBER_AFTER_NS = MILLISECONDS(2000);
+static const int64_t MEMBER_AFTER_NS = MILLISECONDS(2000), RECENT_NS = MILLISECONDS(100);
 
 struct chase {
     enum purpose purpose;
@@ -90,6 +96,7 @@ static void begin_wait(uint64_t wait_serial) {
     detector.chase.stale_serial = detector.chase.serial;
     detector.chase.next_rescue_ns = detector.chase.next_guess_ns = detector.chase.next_cycle_ns = 0;
     map_clear(&detector.chase.forwarded);
+    detector.chase.recent = 0;
 }
 
 void chase_advance(const struct snapshot *snapshot) {
@@ -126,19 +133,36 @@ static void come_back(const struct snapshot *snapshot, const struct chase *chase
     }
 }
 
-static bool is_news(const struct chase *chase) {
-    uint64_t key = hash_mix(chase->origin.job) + pair_of(chase->origin.rank, chase->purpose);
-    void *serial = (void *)((uintptr_t)chase->serial + 1);
-    return map_get(&detector.chase.forwarded, key) != serial &&
-           map_put(&detector.chase.forwarded, key, serial);
+static uint64_t identity_of(const struct chase *chase) {
+    return hash_mix(chase->origin.job) + pair_of(chase->origin.rank, chase->purpose);
 }
 
-/* Only a cycle's lowest rank gets its frame back, so a cycle is reported once. One that runs
- * through several jobs is reported by each, with its own ranks. */
+static bool has_enough_level(const struct chase *chase) {
+    if (clock_ns() - detector.chase.recent_since_ns > RECENT_NS) {
+        detector.chase.recent_since_ns = clock_ns();
+        detector.chase.recent = 0;
+    }
+    int level = __builtin_clzll(hash_mix(hash_mix(identity_of(chase)) + chase->serial) | 1);
+    return level >= detector.chase.recent / CHASES_PER_LEVEL;
+}
+
+/* Counts the chase as forwarded, unless it has come this way before. */
+static bool is_news(const struct chase *chase) {
+    struct map *forwarded = &detector.chase.forwarded;
+    void *serial = (void *)((uintptr_t)chase->serial + 1);
+    if (map_get(forwarded, identity_of(chase)) == serial) return false;
+    if (forwarded->count >= REMEMBERED_CHASES) map_clear(forwarded);
+    detector.chase.recent++;
+    return map_put(forwarded, identity_of(chase), serial);
+}
+
+/* Only one rank of a cycle gets its frame back, so a cycle is reported once. One that runs through
+ * several jobs is reported by each, with its own ranks. That rank is the first in a scrambled
+ * order, in which a chain of P waits carries about log P chases. */
 static void forward_for_report(const struct snapshot *snapshot, struct chase *chase) {
     bool is_ours = chase->origin.job == boot.job;
     if (!snapshot_is_still(snapshot, MEMBER_AFTER_NS) ||
-        (is_ours && chase->origin.rank > boot.rank) || !is_news(chase))
+        (is_ours && hash_mix(chase->origin.rank) > hash_mix(boot.rank)) || !is_news(chase))
         return;
     if (is_ours && chase->length < PATH_LIMIT) chase->path[chase->length++] = boot.rank;
     snapshot_visit(snapshot, OTHER_WAITS, forward, chase);
@@ -154,9 +178,11 @@ bool chase_on_frame(const struct sluice_frame *frame, const void *payload) {
     if (chase.length < 1 || frame->length > sizeof chase.path) return false;
     memcpy(chase.path, payload, frame->length);
 
+    bool is_own = peer_find(chase.origin) == boot.rank;
+    if (!is_own && !has_enough_level(&chase)) return true;
     const struct snapshot *snapshot = snapshot_take();
     if (!snapshot->is_certain) return true;
-    if (peer_find(chase.origin) == boot.rank)
+    if (is_own)
         come_back(snapshot, &chase);
     else if (chase.purpose == FOR_REPORT)
         forward_for_report(snapshot, &chase);

@@ -26,8 +26,8 @@ enum {
     FRAME_RESCUE,                    /* wave, or 0                  doublings                */
     FRAME_WAVE,                      /* wave          doublings     has demand               */
     FRAME_TALLY,                     /* wave                                    struct tally */
-    FRAME_ROW_WANTED,
-    FRAME_ROW, /*                                                               text         */
+    FRAME_ROW_WANTED,                /* gatherer                    of a subtree             */
+    FRAME_ROW,                       /* gatherer      whose                     text         */
 };
 
 enum stance {
@@ -95,6 +95,8 @@ struct stall_detector {
         uint32_t serial;       /* of this rank's latest chase */
         uint32_t stale_serial; /* chases up to this one began in an earlier wait */
         struct map forwarded;  /* by origin and purpose, the latest serial that came through */
+        int recent;            /* how many have been forwarded since `recent_since_ns` */
+        int64_t recent_since_ns;
     } chase;
 
     struct {
@@ -120,8 +122,9 @@ struct stall_detector {
 
     struct {
         char **rows; /* by rank, while rows are being gathered; NULL for one that is due */
-        bool *was_asked;
         int rows_due;
+        int64_t next_question_ns;
+        int asker; /* where the rows of the ranks under this one go */
         enum finding finding;
         bool has_warned;
     } report;
@@ -158,13 +161,17 @@ void chase_advance(const struct snapshot *snapshot);
 bool chase_on_frame(const struct sluice_frame *frame, const void *payload);
 void chase_on_rescue(int peer, int doublings);
 
+/* Visits the nearest ranks under `parent` in the tree of all ranks that have not ended, and those
+ * on the way that have. False if some cannot be reached yet. */
+bool proof_visit_children(int parent, void (*visit)(int rank, bool has_ended, const void *context),
+                          const void *context);
 void proof_advance(const struct snapshot *snapshot);
 bool proof_on_frame(int peer, const struct sluice_frame *frame, const void *payload);
 
 /* `ranks` is NULL for the whole job. */
 void stall_report_start(enum finding finding, const int32_t *ranks, int count);
 void stall_report_advance(void);
-void stall_report_on_frame(int peer, const struct sluice_frame *frame, const void *payload);
+bool stall_report_on_frame(int peer, const struct sluice_frame *frame, const void *payload);
 void stall_report_end(void);
 /* This rank's row for `mpirun --status`; NULL if it is not waiting. */
 char *stall_status_row(void);

@@ -71,20 +71,25 @@ static void note_called(int rank) {
     if (!map_put(&detector.wave.called, rank, &detector)) report_no_memory("the stall detector");
 }
 
-/* Lists the ranks under `parent` that this rank must call; false if some cannot be called yet. */
-static bool list_children(int parent) { // NOLINT(misc-no-recursion): as deep as the tree
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the tree
+bool proof_visit_children(int parent, void (*visit)(int rank, bool has_ended, const void *context),
+                          const void *context) {
     bool is_complete = true;
     int64_t first = (int64_t)parent * FAN_OUT + 1;
     for (int64_t child = first; child < min64(first + FAN_OUT, boot.size); child++) {
         enum reachability contact = child == boot.rank ? PEER_ENDED : reach_peer((int)child);
-        if (contact == PEER_REACHED) note_called((int)child);
-        if (contact == PEER_ENDED) {
-            detector.wave.sum.ended += child != boot.rank;
-            is_complete &= list_children((int)child);
-        }
+        if (contact != PEER_NOT_YET && child != boot.rank)
+            visit((int)child, contact == PEER_ENDED, context);
+        if (contact == PEER_ENDED) is_complete &= proof_visit_children((int)child, visit, context);
         is_complete &= contact != PEER_NOT_YET;
     }
     return is_complete;
+}
+
+static void note_child(int rank, bool has_ended, const void *unused) {
+    (void)unused;
+    detector.wave.sum.ended += has_ended;
+    if (!has_ended) note_called(rank);
 }
 
 /* A demand is answered like a wave, so its effect is in the counts before the next wave starts. */
@@ -101,7 +106,7 @@ static void call_children(const struct snapshot *snapshot) {
     struct map *called = &detector.wave.called;
     map_clear(called);
     detector.wave.sum = (struct tally){0};
-    if (!list_children(detector.wave.caller < 0 ? 0 : boot.rank)) return;
+    if (!proof_visit_children(detector.wave.caller < 0 ? 0 : boot.rank, note_child, NULL)) return;
     detector.wave.state = WAVE_COUNTING;
     detector.wave.answers_due = (int)called->count;
     struct sluice_frame wave = frame_of(FRAME_WAVE, detector.wave.has_demand,

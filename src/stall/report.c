@@ -1,4 +1,6 @@
-/* Gathers a row from each rank that a verdict concerns, and tells the user. */
+/* Gathers a row from each rank that a verdict concerns, and tells the user. The few ranks of a
+ * cycle are asked directly. A question for the whole job goes down the tree of the waves, and the
+ * rows come up it, so that no rank needs a link that it does not have. */
 #include "stall/detector.h"
 
 #include "base/error.h"
@@ -15,7 +17,10 @@
  * wait that is older than the question overlaps with all other such waits. */
 static const int64_t STATUS_EDGE_AFTER_NS = MILLISECONDS(250);
 
-static const char LEFT_OUT[] = "";
+/* A question is lost if its link fails, so it is asked again when no row has come for this long. */
+static const int64_t ASK_AGAIN_NS = MILLISECONDS(1000);
+
+static const char LEFT_OUT[] = "", ENDED[] = "-1\thas ended";
 
 /* With `has_edge` the row names a rank that it waits for, from which the table draws a cycle. */
 static char *own_row(bool has_edge) {
@@ -44,9 +49,7 @@ void stall_report_end(void) {
     for (int rank = 0; rows && rank < boot.size; rank++)
         if (rows[rank] != LEFT_OUT) free(rows[rank]);
     free(rows);
-    free(detector.report.was_asked);
     detector.report.rows = NULL;
-    detector.report.was_asked = NULL;
 }
 
 static void print(void) {
@@ -70,24 +73,49 @@ static void print(void) {
     free(table);
 }
 
-static void take_row(int rank, const char *row, size_t length) {
+/* Passes the row up unless this rank is the gatherer. An empty one is of a rank that has moved on.
+ */
+static void take_row(int gatherer, int rank, const char *row, size_t length) {
+    if (gatherer != boot.rank)
+        return reach_and_send(detector.report.asker, frame_of(FRAME_ROW, 0, gatherer, rank, length),
+                              row);
+    if (!detector.report.rows || detector.report.rows[rank]) return;
+    if (length == 0 && detector.report.finding != FINDING_PROVED) return stall_report_end();
     detector.report.rows[rank] = allocate_or_abort(length + 1, "a deadlock report");
-    memcpy(detector.report.rows[rank], row, length);
+    if (length) memcpy(detector.report.rows[rank], row, length);
+    if (detector.report.finding != FINDING_CYCLE)
+        detector.report.next_question_ns = clock_ns() + ASK_AGAIN_NS;
     if (--detector.report.rows_due) return;
     print();
     stall_report_end();
 }
 
+static void ask_subtree(int rank, bool has_ended, const void *context) {
+    int gatherer = *(const int *)context;
+    if (has_ended)
+        take_row(gatherer, rank, ENDED, strlen(ENDED));
+    else
+        reach_and_send(rank, frame_of(FRAME_ROW_WANTED, true, gatherer, 0, 0), NULL);
+}
+
+static void ask_rank(int rank) {
+    if (reach_peer(rank) == PEER_ENDED)
+        take_row(boot.rank, rank, ENDED, strlen(ENDED));
+    else
+        reach_and_send(rank, frame_of(FRAME_ROW_WANTED, false, boot.rank, 0, 0), NULL);
+}
+
 void stall_report_advance(void) {
-    static const char ENDED[] = "-1\thas ended";
-    for (int rank = 0; detector.report.rows && rank < boot.size; rank++) {
-        if (detector.report.rows[rank]) continue;
-        enum reachability contact = reach_peer(rank);
-        if (contact == PEER_REACHED && !detector.report.was_asked[rank])
-            reach_and_send(rank, frame_of(FRAME_ROW_WANTED, 0, 0, 0, 0), NULL);
-        detector.report.was_asked[rank] = contact == PEER_REACHED;
-        if (contact == PEER_ENDED) take_row(rank, ENDED, strlen(ENDED));
+    if (!detector.report.rows || clock_ns() < detector.report.next_question_ns) return;
+    if (detector.report.finding == FINDING_CYCLE) {
+        for (int rank = 0; detector.report.rows && rank < boot.size; rank++)
+            if (!detector.report.rows[rank]) ask_rank(rank);
+        return;
     }
+    detector.report.next_question_ns = clock_ns() + ASK_AGAIN_NS;
+    ask_rank(boot.rank);
+    if (boot.rank > 0) ask_subtree(0, true, &boot.rank); /* the root is the lowest that is left */
+    proof_visit_children(0, ask_subtree, &boot.rank);
 }
 
 void stall_report_start(enum finding finding, const int32_t *ranks, int count) {
@@ -96,7 +124,7 @@ void stall_report_start(enum finding finding, const int32_t *ranks, int count) {
     if (detector.report.rows || (detector.report.has_warned && !is_proved)) return;
     char **rows = allocate_or_abort(boot.size * sizeof *rows, "a deadlock report");
     detector.report.rows = rows;
-    detector.report.was_asked = allocate_or_abort(boot.size * sizeof(bool), "a deadlock report");
+    detector.report.next_question_ns = 0;
     detector.report.finding = finding;
     detector.report.rows_due = 0;
     for (int rank = 0; rank < boot.size; rank++) rows[rank] = (char *)LEFT_OUT;
@@ -109,15 +137,20 @@ void stall_report_start(enum finding finding, const int32_t *ranks, int count) {
     stall_look_soon();
 }
 
-void stall_report_on_frame(int peer, const struct sluice_frame *frame, const void *payload) {
-    if ((int)frame_kind(frame) == FRAME_ROW_WANTED) {
-        char *row = own_row(true);
-        reach_and_send(peer, frame_of(FRAME_ROW, 0, 0, 0, row ? strlen(row) : 0), row);
-        free(row);
-    } else if (detector.report.rows && !detector.report.rows[peer]) {
-        if (frame->length == 0 && detector.report.finding != FINDING_PROVED)
-            stall_report_end(); /* that rank has moved on after all */
-        else
-            take_row(peer, payload, frame->length);
+bool stall_report_on_frame(int peer, const struct sluice_frame *frame, const void *payload) {
+    if (frame->word[0] >= (uint64_t)boot.size || frame->word[1] >= (uint64_t)boot.size)
+        return false;
+    int gatherer = (int)frame->word[0];
+    if ((int)frame_kind(frame) == FRAME_ROW) {
+        take_row(gatherer, (int)frame->word[1], payload, frame->length);
+        return true;
     }
+    char *row = own_row(true);
+    reach_and_send(peer, frame_of(FRAME_ROW, 0, gatherer, boot.rank, row ? strlen(row) : 0), row);
+    free(row);
+    if (frame_detail(frame)) {
+        detector.report.asker = peer;
+        proof_visit_children(boot.rank, ask_subtree, &gatherer);
+    }
+    return true;
 }

@@ -54,8 +54,7 @@ static bool on_frame(int peer, const struct sluice_frame *frame, const void *pay
     }
     if (peer >= boot.size || kind > FRAME_ROW) return false; /* the rest stay within a job */
     if (kind <= FRAME_TALLY) return proof_on_frame(peer, frame, payload);
-    stall_report_on_frame(peer, frame, payload);
-    return true;
+    return stall_report_on_frame(peer, frame, payload);
 }
 
 void stall_allow_threads(void) {
