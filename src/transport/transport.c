@@ -14,6 +14,7 @@
 #include "boot/peer.h"
 #include "config/parameters.h"
 #include "transport/services.h"
+#include "transport/sm/between_jobs.h"
 
 #include <stdio.h>
 
@@ -26,7 +27,8 @@ struct open_endpoint {
     struct sluice_endpoint endpoint;
 };
 
-/* One channel's endpoints. The network's follow those that serve this host, best first. */
+/* One channel's endpoints. The network's follow those that serve this host, best first, and
+ * last of all shared memory between jobs. */
 struct endpoints {
     struct open_endpoint *opened[OPEN_LIMIT];
     int count, local_count;
@@ -37,6 +39,7 @@ struct endpoints {
 static struct {
     struct sluice_core core;
     question_answerer *answer;
+    bool meets_other_jobs;
     struct endpoints of[CHANNEL_LIMIT];
 } transports;
 
@@ -173,7 +176,7 @@ static int open_further_network(int channel) {
     const struct endpoints *first = transports.of;
     for (int i = first->local_count; i < first->count; i++) {
         const struct sluice_transport *transport = first->opened[i]->endpoint.transport;
-        if (open_endpoint(channel, transport) != SLUICE_OPEN_READY)
+        if (transport != &sm_between_jobs && open_endpoint(channel, transport) != SLUICE_OPEN_READY)
             report_warning(transport->name,
                            "for a further channel, %s; or lower --mca mpi_channels",
                            error_sentence(MPI_ERR_OTHER));
@@ -194,6 +197,11 @@ static int widen_network(struct endpoints *endpoints) {
     return write_contact(endpoints);
 }
 
+static struct sluice_endpoint *endpoint_between_jobs(const struct endpoints *endpoints) {
+    struct sluice_endpoint *last = &endpoints->opened[endpoints->count - 1]->endpoint;
+    return last->transport == &sm_between_jobs ? last : NULL;
+}
+
 int transports_open_network(int channel, const struct contact **contact) {
     struct endpoints *endpoints = &transports.of[channel];
     *contact = &endpoints->contact;
@@ -201,12 +209,19 @@ int transports_open_network(int channel, const struct contact **contact) {
         transports.core.one_host = false;
         for_each_channel (index, channels_open()) TRY(widen_network(&transports.of[index]));
     }
-    if (has_network(endpoints)) return MPI_SUCCESS;
-    return channel == 0 ? open_first_network() : open_further_network(channel);
+    if (!has_network(endpoints))
+        TRY(channel == 0 ? open_first_network() : open_further_network(channel));
+    transports.meets_other_jobs |= channel == 0;
+    if (!transports.meets_other_jobs || endpoint_between_jobs(endpoints) ||
+        !transport_is_allowed(sm_between_jobs.name))
+        return MPI_SUCCESS;
+    if (open_endpoint(channel, &sm_between_jobs) != SLUICE_OPEN_READY) return MPI_ERR_OTHER;
+    return write_contact(endpoints);
 }
 
 void transports_init(const struct sluice_core *upcalls) {
     transports.core = *upcalls;
+    transports.meets_other_jobs = false;
     services_provide(&transports.core);
 }
 
@@ -285,16 +300,19 @@ bool transport_for_questions(const struct sluice_endpoint *instead_of,
     return false;
 }
 
+static bool leads_to(const struct contact *contact, struct route *route) {
+    const struct sluice_transport *transport = route->endpoint->transport;
+    return find_in_contact(contact, transport->name, route) &&
+           (!transport->reaches ||
+            transport->reaches(route->endpoint, route->address, route->address_size));
+}
+
 int transport_for_contact(int channel, int skipped, int peer, const struct contact *contact,
                           struct route *route) {
-    for (int i = skipped; (route->endpoint = transport_by_preference(channel, i)); i++) {
-        struct sluice_endpoint *endpoint = route->endpoint;
-        const struct sluice_transport *transport = endpoint->transport;
-        if (find_in_contact(contact, transport->name, route) &&
-            (!transport->reaches ||
-             transport->reaches(endpoint, route->address, route->address_size)))
-            return MPI_SUCCESS;
-    }
+    route->endpoint = endpoint_between_jobs(&transports.of[channel]);
+    if (route->endpoint && leads_to(contact, route)) return MPI_SUCCESS;
+    for (int i = skipped; (route->endpoint = transport_by_preference(channel, i)); i++)
+        if (leads_to(contact, route)) return MPI_SUCCESS;
     return error_raise(MPI_ERR_OTHER,
                        "no transport reaches rank %d with btl set to \"%s\"; allow one that both "
                        "ranks have, such as tcp",

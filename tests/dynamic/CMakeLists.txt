@@ -1,6 +1,8 @@
 sluice_mpi_test(ports 3)
 sluice_mpi_test(spawn 2)
 sluice_test(spawn.alone $<TARGET_FILE:dynamic_spawn>)
+# On one host, jobs use the network only if they are told to.
+sluice_test(spawn.tcp ${SLUICE_BIN}/mpirun --mca btl self,tcp -n 2 $<TARGET_FILE:dynamic_spawn>)
 sluice_mpi_test(respawn 1)
 sluice_test(respawn.alone $<TARGET_FILE:dynamic_respawn>)
 sluice_mpi_test(names 2)

@@ -1,6 +1,7 @@
 """Jobs that were started separately meet, part and meet again."""
 
 import os
+import re
 import socket
 import subprocess
 import unittest
@@ -26,6 +27,26 @@ class SeparateJobs(unittest.TestCase):
         port = server.stdout.readline()
         self.expect_success(mpirun("-n", 3, VISITOR, "call", 7, 2, port))
         self.assertEqual(server.wait(60), 0)
+
+    def test_jobs_of_one_host_share_memory_unless_either_forbids_it(self):
+        """Each job has one rank, so any link is to the other job."""
+        for served, called, transport in ("", "", "sm"), ("^sm", "", "tcp"), ("", "^sm", "tcp"):
+            for channels in "1", "4":
+                with self.subTest(served=served, called=called, channels=channels):
+                    env = {"SLUICE_mpi_channels": channels}
+                    server = self.start(VISITOR, "serve", 7, 1,
+                                        env=os.environ | env | {"SLUICE_btl": served})
+                    job = run(VISITOR, "call", 7, 1, server.stdout.readline(),
+                              env=env | {"SLUICE_btl": called, "SLUICE_btl_base_verbose": "1"})
+                    self.assertEqual((job.returncode, server.wait(60)), (0, 0), job.stderr)
+                    self.assertEqual(re.findall(r"reaches rank 0 by (\w+)", job.stderr),
+                                     [transport])
+
+    def test_the_death_of_a_job_ends_the_one_that_shares_its_memory(self):
+        server = self.start(VISITOR, "serve", 1, 1, env=os.environ | {"VISITOR_DIES": "1"})
+        job = run(VISITOR, "call", 1, 1, server.stdout.readline())
+        self.assertNotEqual(job.returncode, 0)
+        self.assertRegex(job.stderr, "the sm link to rank 0 of another job failed: .* has ended")
 
     def test_jobs_without_a_launcher(self):
         server = self.start(VISITOR, "serve", 3, 1)

@@ -44,6 +44,7 @@ int main(int argc, char **argv) {
             MPI_Comm_connect(argv[4], MPI_INFO_NULL, world_size - 1, MPI_COMM_WORLD, &inter);
         expect_series(inter, 100 * round + world_rank, other_size, 100 * round, 1);
         MPI_Intercomm_merge(inter, serves, &merged);
+        if (getenv("VISITOR_DIES")) _Exit(1);
         swap_large(merged);
         /* One side remembers the other across a parting, and the other side does not. */
         MPI_Group_free(&kept);
