@@ -90,7 +90,7 @@ static int build_comm(struct comm *comm, const struct edge_list *list, bool reor
     int size = comm->messages.size;
     if (!reorder || !reorder_may_help(comm->messages.group, size))
         return topology_build_comm(comm, size, NULL, made);
-    int64_t own = list->total, total;
+    int64_t own = list->total, total = 0;
     TRY(coll_allreduce(&comm->collectives, &own,
                        buffer_of(&total, 1, object_find(HANDLE_INT64_T, OBJECT_DATATYPE)),
                        op_named(HANDLE_SUM)));

@@ -123,7 +123,7 @@ struct stall_detector {
     struct {
         char **rows; /* by rank, while rows are being gathered; NULL for one that is due */
         int rows_due;
-        int64_t next_question_ns;
+        int64_t next_question_ns, pause_ns;
         int asker; /* where the rows of the ranks under this one go */
         enum finding finding;
         bool has_warned;

@@ -17,7 +17,8 @@
  * wait that is older than the question overlaps with all other such waits. */
 static const int64_t STATUS_EDGE_AFTER_NS = MILLISECONDS(250);
 
-/* A question is lost if its link fails, so it is asked again when no row has come for this long. */
+/* A question is lost if its link fails, so it is asked again when no row has come for this long.
+ * The pause doubles each time, since a rank that has moved on may not answer for hours. */
 static const int64_t ASK_AGAIN_NS = MILLISECONDS(1000);
 
 static const char LEFT_OUT[] = "", ENDED[] = "-1\thas ended";
@@ -84,7 +85,7 @@ static void take_row(int gatherer, int rank, const char *row, size_t length) {
     detector.report.rows[rank] = allocate_or_abort(length + 1, "a deadlock report");
     if (length) memcpy(detector.report.rows[rank], row, length);
     if (detector.report.finding != FINDING_CYCLE)
-        detector.report.next_question_ns = clock_ns() + ASK_AGAIN_NS;
+        detector.report.next_question_ns = clock_ns() + detector.report.pause_ns;
     if (--detector.report.rows_due) return;
     print();
     stall_report_end();
@@ -112,7 +113,7 @@ void stall_report_advance(void) {
             if (!detector.report.rows[rank]) ask_rank(rank);
         return;
     }
-    detector.report.next_question_ns = clock_ns() + ASK_AGAIN_NS;
+    detector.report.next_question_ns = clock_ns() + (detector.report.pause_ns *= 2);
     ask_rank(boot.rank);
     if (boot.rank > 0) ask_subtree(0, true, &boot.rank); /* the root is the lowest that is left */
     proof_visit_children(0, ask_subtree, &boot.rank);
@@ -125,6 +126,7 @@ void stall_report_start(enum finding finding, const int32_t *ranks, int count) {
     char **rows = allocate_or_abort(boot.size * sizeof *rows, "a deadlock report");
     detector.report.rows = rows;
     detector.report.next_question_ns = 0;
+    detector.report.pause_ns = ASK_AGAIN_NS / 2;
     detector.report.finding = finding;
     detector.report.rows_due = 0;
     for (int rank = 0; rank < boot.size; rank++) rows[rank] = (char *)LEFT_OUT;
