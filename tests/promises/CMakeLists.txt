@@ -30,3 +30,8 @@ sluice_test(runs_ahead.tcp ${SLUICE_BIN}/mpirun --mca btl self,tcp --mca btl_tcp
     ${CMAKE_CURRENT_BINARY_DIR}/runs_ahead)
 sluice_test(runs_ahead.small ${SLUICE_BIN}/mpirun --mca pml_unexpected_limit 16k -n 3
     ${CMAKE_CURRENT_BINARY_DIR}/runs_ahead)
+
+sluice_test_program(wakes)
+sluice_test(wakes ${SLUICE_BIN}/mpirun --mca pml_stall_detection false --mca coll_sm_after 0 -n 6
+    ${CMAKE_CURRENT_BINARY_DIR}/wakes)
+sluice_not_under_sanitizers(wakes) # which have their own wrappers of the calls that it counts

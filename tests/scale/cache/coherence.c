@@ -144,7 +144,7 @@ static bool owns(const struct line *line) {
 }
 
 static void store(struct line *line, enum access access) {
-    if (line->is_flag && !owns(line)) core_keep_step();
+    if (access == ATOMIC_UPDATE || (line->is_flag && !owns(line))) core_keep_step();
     if (!owns(line)) invalidate_others(line, !misses_overlap && access != PREFETCH_FOR_WRITE);
     if (access == PREFETCH_FOR_WRITE) return;
     /* Stores complete in order, and after the loads before them. */

@@ -100,9 +100,9 @@ void core_idle(void) {
     struct coroutine *self = &coroutines[core->number];
     double skip_ns = self->skip_ns;
     self->skip_ns = skip_ns ? fmin(2 * skip_ns, LONGEST_SKIP_NS) : SHORTEST_SKIP_NS;
-    if (!skip_ns) return;
     if (core->now_ns > met_ns + PATIENCE_NS)
         fail("rank %d has waited for 20 modelled seconds, so the library hangs", core->number);
+    if (!skip_ns) return core_keep_step();
     self->is_idle = true;
     pause_until(core->now_ns + skip_ns);
     self->is_idle = false;

@@ -246,9 +246,14 @@ static void prepare(const struct operation *operation, long bytes) {
     out = realloc(out, (items + 1) * sizeof *out);
     if (!in || !out) abort();
     refill();
-    /* A communicator takes shared memory for its collectives only after some calls. */
+    /* A communicator takes shared memory for each form of collective only after some calls. */
     if (has_settled || operation->messages || operation->messages_per_rank) return;
-    for (int call = 0; call < CALLS_TO_SETTLE; call++) barrier();
+    for (int call = 0; call < CALLS_TO_SETTLE; call++) {
+        MPI_Request request;
+        MPI_Ibarrier(WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        barrier();
+    }
     has_settled = true;
 }
 
