@@ -159,7 +159,7 @@ CUresult cuModuleUnload(CUmodule module) {
 }
 
 static uint64_t cut(uint64_t value, int bits) {
-    return bits == 64 ? value : value & ((1ULL << bits) - 1);
+    return bits >= 64 ? value : value & ((1ULL << bits) - 1);
 }
 
 static int64_t extend(uint64_t value, int bits) {
