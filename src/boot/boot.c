@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/report.h"
 #include "boot/agent.h"
+#include "boot/deaths.h"
 #include "boot/exchange.h"
 #include "boot/launcher.h"
 #include "os/auth.h"
@@ -92,6 +93,7 @@ void boot_finalize(void) {
     has_left_for_good = launcher && launcher->leave != agent_leave;
     launcher = NULL;
     if (boot.segment_fd >= 0) close(boot.segment_fd);
+    boot_forget_deaths();
     rank_map_free(&boot.map);
     free(boot.parent_port);
     boot = (struct boot){.segment_fd = -1};
