@@ -100,7 +100,12 @@ static void note_node(struct shm_tree *tree, const struct shm_node *node, int ow
     }
     if (!shm_node_holds(node, own_position)) return;
     tree->path[tree->own_depth = node->depth] = node;
-    if (node->depth) add_neighbours(tree, node, own_position, tree->path[node->depth - 1]);
+    if (node->depth) {
+        const struct shm_node *parent = tree->path[node->depth - 1];
+        add_neighbours(tree, node, own_position, parent);
+        for (int sibling = parent->first_child; sibling < parent->end_child; sibling++)
+            add_neighbours(tree, node, own_position, &tree->nodes[sibling]);
+    }
     for (int child = node->first_child; child < node->end_child; child++)
         add_neighbours(tree, node, own_position, &tree->nodes[child]);
 }

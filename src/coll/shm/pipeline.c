@@ -1,5 +1,4 @@
-/* Large reductions and allgathers: a reduce-scatter up the tree (levels.h), and an allgather down
- * it.
+/* Large data: a reduce-scatter up the tree (levels.h), and an allgather down it.
  *
  * The members of each node divide the node's data evenly, so all of them share the work at every
  * level. On the way up, a member reduces its *slice* of a node from the slices of the node's
@@ -18,8 +17,9 @@
  * stage on a different part, and publishes all that it has made in one cell. The levels thus
  * overlap, and a part costs one flag however many levels there are.
  *
- * An allgather starts in the middle row, and a part of it has some bytes of every member's block.
- */
+ * An allgather starts in the middle row, and a part of it has some bytes of every member's block. A
+ * broadcast goes up only through the nodes that hold its root, and sideways from each of them to
+ * its siblings. So no single core has to move all of it across a boundary. */
 #include "coll/shm/task.h"
 
 struct byte_range {
@@ -31,16 +31,22 @@ struct pipeline {
     struct shm_group *shm;
     const struct shm_tree *tree;
     int position;
-    bool reduces;
-    int middle;          /* the stage of the whole tree's node */
+    bool reduces, gathers;     /* neither in a broadcast */
+    const struct buffer *data; /* of a broadcast */
+    /* This member's nodes from `first_up` to `last_up` deep have a stage on the way up, and those
+     * from `first_down` on have one on the way down. A node at depth 0 would have these stages. */
+    int first_up, last_up, first_down, up_stage, down_stage;
+    int last_stage; /* of any member */
+    uint64_t first_round;
     int64_t unit;        /* slices are multiples of this many bytes */
     int64_t step, parts; /* the bytes of a full part, and how many there are */
     int64_t length;      /* of all parts together */
     int64_t tick;
     struct shm_round reading, writing; /* the rounds of the tick before, and of this one */
     struct {
-        int32_t up, down;         /* where in a cell the slices of a node of this depth lie */
-        struct byte_range wanted; /* by the members of this member's node of this depth */
+        int32_t up, down;               /* where in a cell the slices of a node of this depth lie */
+        struct byte_range wanted;       /* by the members of this member's node of this depth */
+        const struct shm_node *of_root; /* the node that holds a broadcast's root */
     } depths[SHM_HEIGHT_LIMIT + 1];
 };
 
@@ -56,11 +62,11 @@ static int64_t divide_up(int64_t dividend, int64_t divisor) {
 
 /* Lays out a cell for parts of `units`, and returns the units that it takes. */
 static int64_t lay_out_cell(struct pipeline *pipeline, int64_t units) {
-    int64_t used = pipeline->reduces ? units : 0; /* a leaf's operand comes first */
+    int64_t used = pipeline->gathers ? 0 : units; /* a leaf's data comes first */
     for (int depth = 0; depth < pipeline->tree->height; depth++) {
         int64_t slice = divide_up(units, pipeline->tree->narrowest[depth]);
         pipeline->depths[depth].up = (int32_t)used;
-        if (depth > 0 && pipeline->reduces) used += slice;
+        if (depth > 0 && !pipeline->gathers) used += slice;
         pipeline->depths[depth].down = (int32_t)used;
         used += slice;
     }
@@ -71,9 +77,10 @@ static int64_t lay_out_cell(struct pipeline *pipeline, int64_t units) {
 static void plan_parts(struct pipeline *pipeline) {
     const struct shm_task *task = pipeline->task;
     int64_t units = pipeline->shm->size;
-    if (pipeline->reduces) {
-        pipeline->unit = task->reduction.item * max64(CACHE_LINE / task->reduction.item, 1);
-        pipeline->length = task->reduction.size;
+    if (!pipeline->gathers) {
+        int64_t item = pipeline->reduces ? task->reduction.item : 1;
+        pipeline->unit = item * max64(CACHE_LINE / item, 1);
+        pipeline->length = task->total;
         /* Each slice may be rounded up by a unit. */
         int64_t room = SHM_CELL_SIZE / pipeline->unit - 2L * pipeline->tree->height;
         int64_t most = room * room / lay_out_cell(pipeline, room);
@@ -88,6 +95,28 @@ static void plan_parts(struct pipeline *pipeline) {
         pipeline->length = pipeline->parts * units * pipeline->unit;
     }
     pipeline->step = units * pipeline->unit;
+}
+
+static void plan_stages(struct pipeline *pipeline, int root) {
+    const struct shm_tree *tree = pipeline->tree;
+    pipeline->first_up = 0;
+    pipeline->last_up = pipeline->reduces ? tree->own_depth : 0;
+    pipeline->first_down = 1;
+    pipeline->up_stage = pipeline->down_stage = pipeline->reduces ? tree->height : 0;
+    pipeline->last_stage = pipeline->down_stage + tree->height;
+    if (!pipeline->data) return;
+    const struct shm_node *node = tree->nodes;
+    while (node->end_child) {
+        node = &tree->nodes[node->first_child];
+        while (!shm_node_holds(node, tree->position_of[root])) node++;
+        pipeline->depths[node->depth].of_root = node;
+        if (shm_node_holds(node, pipeline->position)) pipeline->last_up = node->depth;
+    }
+    pipeline->first_up = 1;
+    pipeline->first_down = pipeline->last_up + 1;
+    pipeline->up_stage = node->depth;
+    pipeline->down_stage = node->depth - 2 * pipeline->last_up - 1;
+    pipeline->last_stage = node->depth - 1 + tree->height;
 }
 
 /* A result goes down only into the nodes that want it. */
@@ -119,9 +148,12 @@ static void plan_results(struct pipeline *pipeline) {
 /* False if this member's node of that depth has nothing to do in this tick. */
 static bool find_stage(const struct pipeline *pipeline, int depth, bool is_down,
                        struct pipeline_stage *stage) {
-    int64_t part = pipeline->tick - pipeline->middle + (is_down ? -depth : depth);
-    if (part < 0 || part >= pipeline->parts || (!is_down && !pipeline->reduces && depth > 0))
+    if (is_down ? depth < pipeline->first_down
+                : depth < pipeline->first_up || depth > pipeline->last_up)
         return false;
+    int64_t part =
+        pipeline->tick - (is_down ? pipeline->down_stage + depth : pipeline->up_stage - depth);
+    if (part < 0 || part >= pipeline->parts) return false;
     int64_t offset = part * pipeline->step, size = min64(pipeline->step, pipeline->length - offset);
     *stage = (struct pipeline_stage){pipeline->tree->path[depth], offset, size,
                                      divide_up(size, pipeline->unit)};
@@ -157,6 +189,13 @@ static const char *locate(const struct pipeline *pipeline, const struct pipeline
     return slice_in_cell(pipeline, pipeline->reading, node, position, is_down) + (at - slice.start);
 }
 
+/* The node that a stage copies from. `*is_down` changes from that stage's direction to its. */
+static const struct shm_node *source_of(const struct pipeline *pipeline, int depth, bool *is_down) {
+    if (!*is_down) return pipeline->depths[depth + 1].of_root;
+    *is_down = !pipeline->data || depth > pipeline->first_down;
+    return *is_down ? pipeline->tree->path[depth - 1] : pipeline->depths[depth].of_root;
+}
+
 /* Even an empty slice is awaited, so that each member hears from all whether their sizes agree. */
 static int await_slices(const struct pipeline *pipeline, const struct shm_node *own,
                         const struct shm_node *other) {
@@ -174,11 +213,15 @@ static int await_sources(const struct pipeline *pipeline) {
     struct pipeline_stage stage;
     for (int depth = tree->own_depth; depth >= 0; depth--) {
         const struct shm_node *node = tree->path[depth];
-        if (pipeline->reduces && find_stage(pipeline, depth, false, &stage))
-            for (int child = node->first_child; child < node->end_child; child++)
+        if (node->end_child && find_stage(pipeline, depth, false, &stage)) {
+            for (int child = node->first_child; pipeline->reduces && child < node->end_child;
+                 child++)
                 TRY(await_slices(pipeline, node, &tree->nodes[child]));
-        if (depth > 0 && find_stage(pipeline, depth, true, &stage))
-            TRY(await_slices(pipeline, node, tree->path[depth - 1]));
+            if (pipeline->data)
+                TRY(await_slices(pipeline, node, source_of(pipeline, depth, &(bool){false})));
+        }
+        if (find_stage(pipeline, depth, true, &stage))
+            TRY(await_slices(pipeline, node, source_of(pipeline, depth, &(bool){true})));
     }
     return MPI_SUCCESS;
 }
@@ -242,25 +285,35 @@ static void store_blocks(const struct pipeline *pipeline, const struct pipeline_
     }
 }
 
-/* Copies this member's slice of a node from the node's parent: to its cell, or for a leaf to the
- * result. */
-static void pass_down(const struct pipeline *pipeline, const struct pipeline_stage *stage) {
-    const struct shm_node *node = stage->node, *parent = pipeline->tree->path[node->depth - 1];
+static void store_result(const struct pipeline *pipeline, const struct pipeline_stage *stage,
+                         const char *from, int64_t at, int64_t end) {
     const struct reduction *whole = &pipeline->task->reduction;
+    int64_t offset = stage->offset + at - pipeline->depths[stage->node->depth].wanted.start;
+    if (pipeline->reduces)
+        reduction_copy(whole, whole->out + offset, from, end - at);
+    else if (pipeline->gathers)
+        store_blocks(pipeline, stage, from, at, end);
+    else if (offset < buffer_size(pipeline->data))
+        buffer_unpack(pipeline->data, offset, from,
+                      min64(end - at, buffer_size(pipeline->data) - offset));
+}
+
+/* Copies this member's slice of a node: to its cell, or for a leaf to the result. */
+static void copy_slice(const struct pipeline *pipeline, const struct pipeline_stage *stage,
+                       bool is_down) {
+    const struct shm_node *node = stage->node;
+    char *own = slice_in_cell(pipeline, pipeline->writing, node, pipeline->position, is_down);
+    const struct shm_node *source = source_of(pipeline, node->depth, &is_down);
     struct byte_range slice = slice_of(pipeline, stage, node, pipeline->position);
     struct byte_range wanted = pipeline->depths[node->depth].wanted;
     int64_t last = min64(slice.end, wanted.end - stage->offset);
     for (int64_t at = max64(slice.start, wanted.start - stage->offset), end; at < last; at = end) {
         end = last;
-        const char *from = locate(pipeline, stage, parent, true, at, &end);
+        const char *from = locate(pipeline, stage, source, is_down, at, &end);
         if (node->end_child)
-            memcpy(slice_in_cell(pipeline, pipeline->writing, node, pipeline->position, true) +
-                       (at - slice.start),
-                   from, end - at);
-        else if (pipeline->reduces)
-            reduction_copy(whole, whole->out + (stage->offset + at - wanted.start), from, end - at);
+            memcpy(own + (at - slice.start), from, end - at);
         else
-            store_blocks(pipeline, stage, from, at, end);
+            store_result(pipeline, stage, from, at, end);
     }
 }
 
@@ -268,16 +321,18 @@ static void fill_cell(const struct pipeline *pipeline) {
     struct pipeline_stage stage;
     for (int depth = 0; depth <= pipeline->tree->own_depth; depth++) {
         const struct shm_node *node = pipeline->tree->path[depth];
-        if (depth > 0 && node->end_child && find_stage(pipeline, depth, true, &stage))
-            pass_down(pipeline, &stage);
+        if (node->end_child && find_stage(pipeline, depth, true, &stage))
+            copy_slice(pipeline, &stage, true);
         if (!find_stage(pipeline, depth, false, &stage)) continue;
         char *out = slice_in_cell(pipeline, pipeline->writing, node, pipeline->position, false);
-        if (!pipeline->reduces)
+        if (pipeline->gathers)
             write_block(pipeline, &stage, out);
+        else if (pipeline->reduces)
+            (node->end_child ? reduce_slice : write_operand)(pipeline, &stage, out);
         else if (node->end_child)
-            reduce_slice(pipeline, &stage, out);
+            copy_slice(pipeline, &stage, false);
         else
-            write_operand(pipeline, &stage, out);
+            buffer_pack(pipeline->data, stage.offset, out, stage.size);
     }
 }
 
@@ -287,11 +342,11 @@ static int take_tick(struct pipeline *pipeline, bool *is_last) {
     struct shm_task *task = pipeline->task;
     struct shm_group *shm = pipeline->shm;
     const struct shm_tree *tree = pipeline->tree;
-    pipeline->writing = shm_round_at(shm, task->first_round + pipeline->tick, task->call->kind);
+    pipeline->writing = shm_round_at(shm, pipeline->first_round + pipeline->tick, task->call->kind);
     pipeline->reading = shm_round_at(shm, pipeline->writing.number - 1, task->call->kind);
     TRY(await_sources(pipeline));
     *is_last = pipeline->tick ==
-               (shm_sizes_agree(task) ? pipeline->middle + pipeline->parts - 1 : 0) + tree->height;
+               (shm_sizes_agree(task) ? pipeline->last_stage + pipeline->parts - 1 : tree->height);
     if (!*is_last) {
         TRY(shm_claim(shm, pipeline->writing, SHM_CELL_SIZE));
         if (shm_sizes_agree(task)) fill_cell(pipeline);
@@ -300,25 +355,36 @@ static int take_tick(struct pipeline *pipeline, bool *is_last) {
     }
     struct pipeline_stage stage;
     if (shm_sizes_agree(task) && find_stage(pipeline, tree->own_depth, true, &stage))
-        pass_down(pipeline, &stage);
+        copy_slice(pipeline, &stage, true);
     if (pipeline->tick > 0) shm_finish(shm, pipeline->reading);
     return MPI_SUCCESS;
 }
 
-int shm_pipeline(struct shm_task *task) {
-    struct shm_group *shm = task->shm;
+static int run_pipeline(struct shm_task *task, uint64_t first_round, const struct buffer *data,
+                        int root) {
     struct pipeline pipeline; /* most of its depths are unused, and are not cleared */
     pipeline.task = task;
-    pipeline.shm = shm;
+    pipeline.shm = task->shm;
     pipeline.tree = task->tree;
-    pipeline.position = task->tree->position_of[shm->rank];
+    pipeline.position = task->tree->position_of[task->shm->rank];
     pipeline.reduces = task->call->op;
-    pipeline.middle = pipeline.reduces ? task->tree->height : 0;
+    pipeline.gathers = !pipeline.reduces && !data;
+    pipeline.data = data;
+    pipeline.first_round = first_round;
     plan_parts(&pipeline);
+    plan_stages(&pipeline, root);
     plan_results(&pipeline);
-    pipeline.tick = max64((int64_t)(shm->published + 1 - task->first_round), 0);
+    pipeline.tick = max64((int64_t)(task->shm->published + 1 - first_round), 0);
     for (bool is_last = false; !is_last; pipeline.tick++) TRY(take_tick(&pipeline, &is_last));
-    /* Every member has entered this collective, and so has finished the one before. */
-    if (shm->finished < task->first_round) shm->finished = task->first_round - 1;
     return MPI_SUCCESS;
+}
+
+int shm_pipeline(struct shm_task *task) {
+    TRY(run_pipeline(task, task->first_round, NULL, NO_MEMBER));
+    shm_note_all_have_entered(task);
+    return MPI_SUCCESS;
+}
+
+int shm_bcast_by_pipeline(struct shm_task *task, const struct buffer *data, int root) {
+    return run_pipeline(task, task->first_round + 1, data, root);
 }

@@ -122,8 +122,7 @@ int shm_allreduce_by_tree(struct shm_task *task) {
         if (!(shm_rounds_done(task) & has_two_rounds)) TRY(reduce_to_the_top(task, route, part));
         if (has_two_rounds) TRY(spread_from_the_top(task, route, part));
     } while (offset + step < task->total && shm_sizes_agree(task));
-    /* Every member has entered this collective, and so has finished the one before. */
-    if (shm->finished < task->first_round) shm->finished = task->first_round - 1;
+    shm_note_all_have_entered(task);
     return MPI_SUCCESS;
 }
 

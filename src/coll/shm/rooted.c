@@ -6,7 +6,8 @@
  * follow as messages because those may be copied only once. */
 #include "coll/shm/task.h"
 
-enum { LARGEST_BLOCK = 8 << 10 };
+/* In bytes. Programs count on a smaller broadcast not waiting, as it does not with messages. */
+enum { LARGEST_BLOCK = 8 << 10, SMALLEST_SLICED_BCAST = 64 << 10 };
 
 /* Passes a payload that has come from this member's parent on to its children. */
 static ALWAYS_INLINE int relay(struct shm_group *shm, struct shm_round round,
@@ -19,51 +20,64 @@ static ALWAYS_INLINE int relay(struct shm_group *shm, struct shm_round round,
     return shm_send(shm, round, total, route->children.members, route->children.count);
 }
 
-static int send_bcast(struct shm_task *task, const struct shm_route *route,
-                      const struct buffer *data) {
+/* The first round of such a broadcast has its total, and no data. */
+static ALWAYS_INLINE bool needs_slices(const struct shm_group *shm, int64_t total) {
+    if (likely(shm->choice == SHM_AUTO)) return total >= SMALLEST_SLICED_BCAST && !shm->is_flat;
+    return shm->choice == SHM_PIPELINE && total > 0;
+}
+
+static ALWAYS_INLINE int send_bcast(struct shm_task *task, const struct shm_route *route,
+                                    const struct buffer *data) {
     struct shm_group *shm = task->shm;
     int64_t total = task->total = buffer_size(data), step = shm_part_size(shm, total);
-    int64_t offset = shm_rounds_done(task) * step;
+    int64_t offset = shm_rounds_done(task) * step, length = needs_slices(shm, total) ? 0 : total;
     do {
         struct shm_round round = shm_task_round(task);
-        int64_t size = min64(step, total - offset);
+        int64_t size = min64(step, length - offset);
         char *payload;
         TRY(shm_send_begin(shm, round, size, &payload));
-        buffer_pack(data, offset, payload, size);
+        if (size) buffer_pack(data, offset, payload, size);
         TRY(shm_send(shm, round, total, route->children.members, route->children.count));
         shm_finish(shm, round);
         offset += size;
-    } while (offset < total);
+    } while (offset < length);
+    task->is_sliced = length < total;
     return MPI_SUCCESS;
 }
 
 /* The root's total decides the number of rounds, so a member that expects another stays in step. A
  * leader passes each part on before it takes it, so that the levels overlap. */
-static int receive_bcast(struct shm_task *task, const struct shm_route *route,
-                         const struct buffer *data) {
+static ALWAYS_INLINE int receive_bcast(struct shm_task *task, const struct shm_route *route,
+                                       const struct buffer *data) {
     struct shm_group *shm = task->shm;
-    int64_t room = buffer_size(data), offset, size;
+    int64_t room = buffer_size(data), offset, size, length;
     struct shm_received part;
     do {
         struct shm_round round = shm_task_round(task);
         TRY(shm_receive(shm, round, route->parent, &part));
         int64_t step = shm_part_size(shm, part.total);
         offset = shm_rounds_done(task) * step;
-        size = min64(step, part.total - offset);
+        length = needs_slices(shm, part.total) ? 0 : part.total;
+        size = min64(step, length - offset);
         const char *payload = shm_received_payload(shm, round, route->parent, part, size);
         TRY(relay(shm, round, route, payload, size, part.total));
-        if (offset < room) buffer_unpack(data, offset, payload, min64(size, room - offset));
+        if (size && offset < room) buffer_unpack(data, offset, payload, min64(size, room - offset));
         shm_finish_receiving(shm, round);
-    } while (offset + size < part.total);
+    } while (offset + size < length);
+    task->is_sliced = length < part.total;
     task->total = part.total;
-    if (unlikely(part.total > room)) shm_note_mismatch(task, route->root, part.total, room);
     return MPI_SUCCESS;
 }
 
-static ALWAYS_INLINE int bcast(struct shm_task *task, const struct buffer *data, int root) {
+static int bcast(struct shm_task *task, const struct buffer *data, int root) {
     const struct shm_route *route = shm_route(task->shm, &task->shm->near, root);
-    return route->parent == NO_MEMBER ? send_bcast(task, route, data)
-                                      : receive_bcast(task, route, data);
+    if (likely(!task->is_sliced))
+        TRY(route->parent == NO_MEMBER ? send_bcast(task, route, data)
+                                       : receive_bcast(task, route, data));
+    if (unlikely(task->is_sliced)) TRY(shm_bcast_by_pipeline(task, data, root));
+    task->is_sliced = false;
+    task->is_truncated |= task->total > buffer_size(data);
+    return MPI_SUCCESS;
 }
 
 int shm_bcast(struct shm_task *task) {

@@ -191,7 +191,7 @@ static ALWAYS_INLINE int begin(struct shm_task *task, struct shm_group *shm,
     task->call = call;
     task->first_round = shm->round + 1;
     task->total = task->turn = 0;
-    task->is_truncated = false;
+    task->is_truncated = task->is_sliced = false;
     task->odd_member = NO_MEMBER;
     task->tree = &shm->near;
     task->operand_view = task->result_view = (struct host_view){NULL, NULL};
@@ -232,7 +232,7 @@ static COLD int explain(const struct shm_task *task) {
     if (!shm_sizes_agree(task))
         return shm_mismatch(task->shm, task->odd_member, task->odd_size, task->expected_size);
     return error_raise(MPI_ERR_TRUNCATE,
-                       "a block is longer than this rank has room for; give counts "
+                       "more data has come than this rank has room for; give counts "
                        "and datatypes that agree on all ranks");
 }
 

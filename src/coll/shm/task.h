@@ -16,6 +16,7 @@ struct shm_task {
     int64_t total; /* bytes that all members must agree on; after a broadcast, the root's */
     int turn;      /* for an algorithm that takes the members in turn */
     bool is_truncated;
+    bool is_sliced; /* a broadcast has gone on to a pipeline */
     int odd_member; /* whose size differs from this member's, or NO_MEMBER */
     int64_t odd_size, expected_size;
 
@@ -55,6 +56,11 @@ static inline struct shm_round shm_task_round(const struct shm_task *task) {
 
 static inline int64_t shm_rounds_done(const struct shm_task *task) {
     return (int64_t)(task->shm->round + 1 - task->first_round);
+}
+
+/* A member that has entered this collective has finished the one before. */
+static inline void shm_note_all_have_entered(const struct shm_task *task) {
+    if (task->shm->finished < task->first_round) task->shm->finished = task->first_round - 1;
 }
 
 /* Waits for a member's payload of `size` bytes, and checks its total. */
@@ -115,3 +121,5 @@ int shm_allreduce_by_exchange(struct shm_task *task);
 int shm_reduce_scatter_by_exchange(struct shm_task *task);
 /* pipeline.c: a reduce, an allreduce, a reduce-scatter or an allgather. */
 int shm_pipeline(struct shm_task *task);
+/* The rest of a broadcast whose first round has told all members its total. */
+int shm_bcast_by_pipeline(struct shm_task *task, const struct buffer *data, int root);
