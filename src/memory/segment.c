@@ -37,8 +37,11 @@ static struct header *header;
  * and release pass the header's contents from one holder to the next. A holder that dies can leave
  * only the list of holes half changed, so emptying that list would make the header whole again. */
 void segment_lock(_Atomic int *owner) {
-    for (int nobody = 0; !atomic_compare_exchange_weak_explicit(
-             owner, &nobody, boot.local_rank + 1, memory_order_acquire, memory_order_relaxed);
+    /* Those who wait only read, so that a hundred of them do not hold up the holder's release. */
+    for (int nobody = 0;
+         atomic_load_explicit(owner, memory_order_relaxed) ||
+         !atomic_compare_exchange_weak_explicit(owner, &nobody, boot.local_rank + 1,
+                                                memory_order_acquire, memory_order_relaxed);
          nobody = 0)
         sched_yield();
 }

@@ -85,7 +85,7 @@ struct shm_group {
     const struct shm_peer *peers_end;
     int rank, size;
     struct engine *engine;
-    bool has_small_rounds; /* see small.h; false once the group has failed */
+    bool has_small_rounds; /* see small.h and short.c; false once the group has failed */
     bool is_flat;          /* each member reads all the others, and the trees have one level */
     bool has_failed;       /* see shm_abandon() */
     bool is_crowded;       /* the host has more ranks than CPUs; all members agree on this */

@@ -289,7 +289,7 @@ static void start(struct shm_group *shm) {
     shm_tree_build(&shm->near, tree_memory(shm, 1), places, shm->size, shm->rank, shm->radix);
     list_merges(shm->all_merges, shm->size);
     shm->is_flat = shm->ordered.height == 1 && shm->near.height == 1;
-    shm->has_small_rounds = shm->is_flat && shm->choice <= SHM_TREE;
+    shm->has_small_rounds = shm->is_flat && shm->choice == SHM_AUTO;
     shm->has_gpus = shm->header->has_gpus;
     shm->is_started = true;
 }

@@ -6,8 +6,9 @@
  * follow as messages because those may be copied only once. */
 #include "coll/shm/task.h"
 
-/* In bytes. Programs count on a smaller broadcast not waiting, as it does not with messages. */
-enum { LARGEST_BLOCK = 8 << 10, SMALLEST_SLICED_BCAST = 64 << 10 };
+/* In bytes. The root of a whole broadcast does not wait, and programs count on that for small ones.
+ */
+enum { LARGEST_BLOCK = 8 << 10, LARGEST_WHOLE_BCAST = 16 << 10 };
 
 /* Passes a payload that has come from this member's parent on to its children. */
 static ALWAYS_INLINE int relay(struct shm_group *shm, struct shm_round round,
@@ -22,7 +23,7 @@ static ALWAYS_INLINE int relay(struct shm_group *shm, struct shm_round round,
 
 /* The first round of such a broadcast has its total, and no data. */
 static ALWAYS_INLINE bool needs_slices(const struct shm_group *shm, int64_t total) {
-    if (likely(shm->choice == SHM_AUTO)) return total >= SMALLEST_SLICED_BCAST && !shm->is_flat;
+    if (likely(shm->choice == SHM_AUTO)) return total > LARGEST_WHOLE_BCAST && !shm->is_flat;
     return shm->choice == SHM_PIPELINE && total > 0;
 }
 

@@ -15,6 +15,8 @@ enum {
     /* Up to these sizes of all the operands that one member reads, whole vectors beat slices. */
     ALL_READ_ALL = 32 << 10,
     ROOT_READS_ALL = 256 << 10,
+    /* In a tree they do so up to this size of one operand too, by the cache model. */
+    LEADER_READS_ALL = 1 << 10,
     /* Beyond these, messages take fewer rounds, and may be copied only once. */
     LARGEST_ALLTOALL = 8 * SHM_CELL_SIZE,
     LARGEST_SCAN = 64 << 10,
@@ -122,12 +124,14 @@ static void begin_reduce(struct shm_task *task) {
     }
     const struct buffer *in = &collective_source(call)->each;
     begin_reduction(task, in, is_rooted && call->root != shm->rank ? 0 : in->count, false);
-    int64_t read = task->total * (shm->is_flat ? shm->size : shm->radix);
+    int64_t largest_whole = (is_rooted ? ROOT_READS_ALL : ALL_READ_ALL) / shm->size;
+    if (!shm->is_flat)
+        largest_whole = max64(largest_whole, is_rooted ? 2 * LEADER_READS_ALL : LEADER_READS_ALL);
     enum shm_choice choice = shm->choice;
     if (choice == SHM_AUTO && task->total > SHM_SLOT_PAYLOAD) {
         if (shm->size == 2)
             choice = SHM_EXCHANGE;
-        else if (read > (is_rooted ? ROOT_READS_ALL : ALL_READ_ALL))
+        else if (task->total > largest_whole)
             choice = SHM_PIPELINE;
     }
     if (choice == SHM_EXCHANGE && !is_rooted) task->algorithm = shm_allreduce_by_exchange;
@@ -279,7 +283,7 @@ int shm_task_run(struct shm_task *task, struct shm_group *shm, const struct coll
     return run(task, shm, call);
 }
 
-int shm_run(struct shm_group *shm, const struct collective *call) {
+int shm_run_as_task(struct shm_group *shm, const struct collective *call) {
     struct shm_task task;
     TRY(run(&task, shm, call));
     if (call->kind == COLL_BCAST && unlikely(task.total < buffer_size(&call->out.each)))

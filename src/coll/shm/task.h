@@ -36,6 +36,9 @@ MUST_USE int shm_task_advance(struct shm_task *task);
 MUST_USE int shm_task_run(struct shm_task *task, struct shm_group *shm,
                           const struct collective *call);
 
+/* shm_run(), for the collectives that short.c leaves. */
+int shm_run_as_task(struct shm_group *shm, const struct collective *call);
+
 /* The error for a member whose size differs from this member's. A size of -1 means that the member
  * has itself seen two that differ. */
 COLD int shm_mismatch(const struct shm_group *shm, int member, int64_t theirs, int64_t own);
@@ -50,7 +53,7 @@ static inline int64_t shm_announced_total(const struct shm_task *task) {
     return shm_sizes_agree(task) ? task->total : -1;
 }
 
-static inline struct shm_round shm_task_round(const struct shm_task *task) {
+static ALWAYS_INLINE struct shm_round shm_task_round(const struct shm_task *task) {
     return shm_current(task->shm, task->call->kind);
 }
 
