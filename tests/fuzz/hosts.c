@@ -2,6 +2,7 @@
  * its first line has the nodes and its second their tasks. */
 #include "mpirun/placement/hosts.h"
 
+#include "config/parameters.h"
 #include "fuzz.h"
 #include "mpirun/wire/tree.h"
 
@@ -22,6 +23,7 @@ static void check(struct host_pool *pool, char *error) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *text = input_as_text(data, size), *tasks = text;
     struct host_pool pool = {0};
+    if (!parameters.plm) EXPECT_EQUAL(parameters_load(), 0);
     this_host_name = "here.example";
     hosts_init();
     check(&pool, pool_read(&pool, NULL, input_as_file(data, size)));

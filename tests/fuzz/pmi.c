@@ -35,7 +35,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
     setenv("PMI_RANK", "0", 1);
     setenv("PMI_SIZE", "2", 1);
     boot_on_contact(check_contact);
-    return LLVMFuzzerTestOneInput((const uint8_t *)"\n\n\n\n", 4);
+    return LLVMFuzzerTestOneInput((const uint8_t *)"\n\n\n\n\n", 5);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
