@@ -7,6 +7,7 @@ import unittest
 from pathlib import Path
 
 from jobs import PREFIX, PROGRAMS, mpirun
+from launching import SIMULATED
 
 LARGE = PROGRAMS / "large"
 CARD_FILES = {"cxi": "class/cxi/cxi0", "efa": "bus/pci/drivers/efa/0000:10:00.0",
@@ -81,6 +82,12 @@ class Fabrics(unittest.TestCase):
         domain = self.domains(job("efa"))[0, 0]
         self.assertEqual((domain["rdma"], domain["monitor"]), ("1", "disabled"))
         self.assertNotEqual(self.domains(job("efa", version="1.17"))[0, 0]["sent"], "0")
+
+    def test_sluice_info_names_the_cards(self):
+        hosts = (*SIMULATED, "-H", "a,b")
+        outcome = job("efa", PREFIX / "bin/sluice_info", "--network", nodes=(0, 0), flags=hosts)
+        self.assertEqual(len(re.findall(r"^ +\d \S+ +[^ ,]+,[^ ,]+$", outcome.stdout, re.M)), 2,
+                         outcome.stdout + outcome.stderr)
 
     def test_ranks_take_the_near_cards_in_turn(self):
         domains = self.domains(job("efa", ranks=4, nodes=(1, 0, 1, 0),

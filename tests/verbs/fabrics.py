@@ -3,6 +3,7 @@ pairs, and ports that lead nowhere. Each job has a fabric of its own in the stan
 
 import collections
 import os
+import re
 import struct
 import sys
 import tempfile
@@ -85,6 +86,18 @@ class Fabrics(TrafficTest):
         loads = [card.bytes for card in self.cards(8)]
         self.assertEqual(loads[:4], [0] * 4)
         self.assertGreater(min(loads[4:]), sum(loads) / 10, loads)
+
+    def test_sluice_info_names_the_cards_and_a_link_that_fell_back(self):
+        flags = *TWO_HOSTS, *ON_LOOPBACK, "-n", 4
+        survey = jobs.PREFIX / "bin/sluice_info", "--network"
+        job = jobs.mpirun("--mca", "btl_verbs_rails", 1, *flags, *survey, env=self.fabric(2))
+        self.assertEqual(re.findall(r"card_\S+", job.stdout), ["card_0:1", "card_1:1"] * 2)
+        self.assertEqual(job.stdout.count(" verbs "), 4)
+        hosts = self.each_rank(*["STAND_IN_VERBS_HOST=0"] * 2,
+                               *["STAND_IN_VERBS_HOST=1 STAND_IN_VERBS_DEAD_CARDS=1"] * 2)
+        job = jobs.mpirun("--mca", "btl_route_timeout", 1, *flags, *hosts, *survey,
+                          env=self.fabric())
+        self.assertEqual(len(re.findall(" tcp .*the best transport is dead", job.stdout)), 4)
 
     def test_ranks_with_different_numbers_of_cards(self):
         fewer = self.each_rank("SLUICE_btl_verbs_rails=4", "SLUICE_btl_verbs_rails=1",

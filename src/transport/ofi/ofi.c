@@ -240,6 +240,11 @@ static bool poll_endpoint(struct sluice_endpoint *endpoint) {
     return news;
 }
 
+static const char *card_name(struct sluice_link *link, int index) {
+    const struct ofi_endpoint *self = link->endpoint->state;
+    return index < self->rail_count ? self->rails[index]->info->domain_attr->name : NULL;
+}
+
 const struct sluice_transport ofi_transport = {
     .version = SLUICE_TRANSPORT_VERSION,
     .size = sizeof(struct sluice_transport),
@@ -261,6 +266,7 @@ const struct sluice_transport ofi_transport = {
     .bulk_receive = ofi_bulk_receive,
     .bulk_send = ofi_bulk_send,
     .bulk_release = ofi_bulk_release,
+    .card_name = card_name,
     .region_open = ofi_region_open,
     .region_close = ofi_region_close,
     .region_access = ofi_region_access,

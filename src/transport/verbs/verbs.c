@@ -190,6 +190,11 @@ static bool reaches(struct sluice_endpoint *endpoint, const void *address, size_
     return !difference;
 }
 
+static const char *card_name(struct sluice_link *link, int index) {
+    const struct verbs_endpoint *self = link->endpoint->state;
+    return index < self->rail_count ? self->rails[index].device->name : NULL;
+}
+
 const struct sluice_transport verbs_transport = {
     .version = SLUICE_TRANSPORT_VERSION,
     .size = sizeof(struct sluice_transport),
@@ -213,4 +218,5 @@ const struct sluice_transport verbs_transport = {
     .region_open = verbs_region_open,
     .region_close = verbs_region_close,
     .region_access = verbs_region_access,
+    .card_name = card_name,
 };
