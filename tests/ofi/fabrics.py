@@ -62,6 +62,19 @@ class Fabrics(unittest.TestCase):
             self.assertTrue(self.domains(outcome))
             self.assertIn("conforms", outcome.stdout)
 
+    def test_windows_use_what_the_card_does_itself(self):
+        def run(fabric, program, *arguments):
+            outcome = job(fabric, PROGRAMS.parent / "rma" / program, *arguments,
+                          flags=("--mca", "osc_shared_memory", 0),
+                          env={"FI_MR_CACHE_MONITOR": "kdreg2"})
+            return int(self.domains(outcome)[1, 0]["accesses"]), outcome.stdout
+
+        for fabric, has_rma, has_atomics in ("cxi", 1, 1), ("efa", 1, 0), ("opx", 0, 0):
+            accesses, output = run(fabric, "counting", 8)
+            self.assertEqual(accesses > 0, has_rma)
+            self.assertEqual(not re.search("^0 0$", output, re.MULTILINE), has_atomics)
+        self.assertGreater(run("efa", "model")[0], 0)
+
     def test_slingshot_keeps_its_cache_and_its_queue(self):
         domain = self.domains(self.needs_userfaultfd(job("cxi", PROGRAMS / "untouched")))[0, 0]
         self.assertEqual((domain["monitor"], domain["maps"], domain["queue"]),

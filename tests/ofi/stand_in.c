@@ -20,6 +20,7 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -46,10 +47,11 @@ struct fake_domain {
     struct fi_ops_mr regions, *real_regions;
     struct fi_ops_msg messages, *real_messages;
     struct fi_ops_tagged tagged, *real_tagged;
+    struct fi_ops_rma rma, *real_rma;
     struct fi_ops queue_ops;
     int card, mr_mode, bound_regions, open_regions;
     bool is_enabled, has_cache, reads_by_rdma;
-    size_t queue_size, sent, maps, next_key;
+    size_t queue_size, sent, maps, next_key, accesses;
 };
 
 struct fake_region {
@@ -298,6 +300,27 @@ static ssize_t post_tagged_send(struct fid_ep *ep, const void *buffer, size_t si
     return result;
 }
 
+static ssize_t post_access(struct fid_ep *ep, const struct fi_msg_rma *given, uint64_t flags,
+                           uint64_t access) {
+    struct fi_msg_rma message = *given;
+    struct fake_domain *domain = check_post(ep, message.msg_iov->iov_base, message.msg_iov->iov_len,
+                                            *message.desc, access, message.context);
+    message.desc = &(void *){NULL};
+    domain->accesses++;
+    return (access == FI_WRITE ? domain->real_rma->writemsg
+                               : domain->real_rma->readmsg)(ep, &message, flags);
+}
+
+/* fi_cxi(7): without the flag, the target may not see the data when the write completes. */
+static ssize_t post_write(struct fid_ep *ep, const struct fi_msg_rma *message, uint64_t flags) {
+    REQUIRE(flags & FI_DELIVERY_COMPLETE);
+    return post_access(ep, message, flags, FI_WRITE);
+}
+
+static ssize_t post_read(struct fid_ep *ep, const struct fi_msg_rma *message, uint64_t flags) {
+    return post_access(ep, message, flags, FI_READ);
+}
+
 static int endpoint_control(struct fid *fid, int command, void *argument) {
     struct fake_domain *domain = container_of(fid->ops, struct fake_domain, ep_ops);
     int result = domain->real_ep_ops->control(fid, command, argument);
@@ -329,6 +352,10 @@ static int endpoint_open(struct fid_domain *owner, struct fi_info *info, struct 
     domain->tagged = *(domain->real_tagged = (*ep)->tagged);
     domain->tagged.recv = post_tagged_receive;
     domain->tagged.send = post_tagged_send;
+    domain->rma = *(domain->real_rma = (*ep)->rma);
+    domain->rma.writemsg = post_write;
+    domain->rma.readmsg = post_read;
+    (*ep)->rma = &domain->rma;
     (*ep)->fid.ops = &domain->ep_ops;
     (*ep)->msg = &domain->messages;
     (*ep)->tagged = &domain->tagged;
@@ -358,9 +385,9 @@ static int queue_open(struct fid_domain *owner, struct fi_cq_attr *wish, struct 
 static int domain_close(struct fid *fid) {
     struct fake_domain *domain = container_of(fid->ops, struct fake_domain, ops);
     REQUIRE(!domain->open_regions);
-    printf("domain rank=%d card=%d sent=%zu maps=%zu queue=%zu rdma=%d monitor=%s\n",
+    printf("domain rank=%d card=%d sent=%zu maps=%zu queue=%zu rdma=%d monitor=%s accesses=%zu\n",
            setting("OMPI_COMM_WORLD_RANK", 0), domain->card, domain->sent, domain->maps,
-           domain->queue_size, domain->reads_by_rdma, monitor);
+           domain->queue_size, domain->reads_by_rdma, monitor, domain->accesses);
     int result = domain->real_ops->close(fid);
     free(domain);
     return result;

@@ -46,6 +46,16 @@ class Verbs(Card, unittest.TestCase):
         seen = self.passes(2, "counting", *ONE_EACH, "--mca", "osc_card_atomics", 0, arguments=[8])
         self.assertEqual(seen, [0, 0])
 
+    def test_a_card_without_atomics(self):
+        seen = self.passes(2, "counting", *ONE_EACH, arguments=[8], STAND_IN_VERBS_PROFILE="irdma")
+        self.assertEqual(seen, [0, 0])
+
+    def test_connections_that_close_when_idle(self):
+        job = self.launch(5, "counting", "-H", "a,b,c,d,e", *TWO_HOSTS[:-2],
+                          "--mca", "btl_verbs_queue_pairs", 3, arguments=[40])
+        self.assertEqual(job.returncode, 0, job.stderr)
+        self.assertIn("connections close and open again", job.stderr)
+
     def test_locks_stay_fair(self):
         self.passes(4, "lock_order", *TWO_HOSTS)
 
