@@ -92,7 +92,7 @@ int main(int argc, char **argv) {
     MPI_Reduce(in, first, LONGEST, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
     MPI_Bcast(first, LONGEST, MPI_DOUBLE, 0, MPI_COMM_WORLD);
     MPI_Op user_sum;
-    MPI_Op_create(add, 0, &user_sum);
+    MPI_Op_create(add, 1, &user_sum); /* If it did not commute, hosts might not combine first. */
     uint64_t others = digest_of_others(BLOCKING);
     for (int passes = argc > 1 ? atoi(argv[1]) : 3; passes > 0; passes--) {
         for (enum form form = 0; form < FORM_COUNT; form++)

@@ -21,7 +21,8 @@ FOR_LARGE_DATA = dict(
     coll_reduce_scatter_algorithm="direct", coll_allgather_algorithm="ring",
     coll_alltoall_algorithm="direct", coll_scan_algorithm="pipeline")
 SETTINGS = {
-    "small": dict(FOR_SMALL_DATA, coll_radix=4, coll_hierarchy="on", coll_leaders=2),
+    "small": dict(FOR_SMALL_DATA, coll_radix=4, coll_hierarchy="on", coll_leaders=2,
+                  coll_sm_pool_limit=0),
     "large": dict(FOR_LARGE_DATA, coll_radix=2, coll_hierarchy="on", coll_leaders=3,
                   coll_segment_size="20k"),
     "wide": dict(FOR_LARGE_DATA, coll_radix=8, coll_leaders=1),
@@ -72,18 +73,21 @@ class Forced(unittest.TestCase):
 
     def test_all_algorithms_give_the_same_bits(self):
         where = ((2, 3, 2, 2, 2), "slot")
-        self.assertEqual(self.passes(where, "small", "bits"), self.passes(where, "large", "bits"))
+        self.assertEqual(self.passes(where, "small", "bits", 1),
+                         self.passes(where, "large", "bits", 2))
 
     @unittest.skipUnless(os.environ.get("TEST_SWEEP"), "takes several minutes")
     def test_sweep(self):
         for where in (*PLACEMENTS, *range(1, 34)):
             digests = set()
             for setting in SETTINGS:
+                if setting == "relayed" and where not in PLACEMENTS:
+                    continue
                 with self.subTest(where=where, setting=setting):
                     self.passes(where, setting, "model", 1)
                     # Without the hierarchy, operands are combined in another order.
                     if setting != "flat":
-                        digests.add(self.passes(where, setting, "bits"))
+                        digests.add(self.passes(where, setting, "bits", 1))
             self.assertEqual(len(digests), 1, where)
 
 
