@@ -31,12 +31,13 @@ static enum read_result end_on_error(struct tcp_stream *stream) {
     char text[ADDRESS_TEXT_SIZE];
     int error = stream->send_error && errno != EBADMSG ? stream->send_error : errno;
     address_format(&stream->remote, text);
+    stream->has_hung_up = !error || error == ECONNRESET || error == EPIPE;
     if (error == EBADMSG)
         tcp_stream_fail(stream,
                         "an encrypted record from %s was altered, replayed or dropped on its way; "
                         "the network between the hosts is faulty, or somebody is tampering with it",
                         text);
-    else if (!error || error == ECONNRESET || error == EPIPE)
+    else if (stream->has_hung_up)
         tcp_stream_fail(stream,
                         "its TCP connection from %s ended before MPI_Finalize; the process has "
                         "probably died, or has found the link cut",

@@ -1,7 +1,7 @@
 /* The life of a link's socket.
  *
  *   CONNECTING --> OPEN --> CLOSED    the peer said goodbye
- *        |           |----> BROKEN    the core is told a second later, and then disconnects
+ *        |           |----> BROKEN    the core is told by a timer, and then disconnects
  *        '--> BROKEN '----> draining  this end has disconnected, and has bytes to deliver
  *
  * No clock limits any of these states. A stream fails only when the peer's kernel has been silent
@@ -221,6 +221,8 @@ void tcp_stream_close(struct tcp_stream *stream) {
 
 void tcp_stream_fail(struct tcp_stream *stream, const char *format, ...) {
     if (!stream->link) return stream_destroy(stream);
+    /* The end that finds a fault speaks at once, ahead of its peer, which sees only a hang-up. */
+    int64_t delay_ns = stream->was_open && !stream->has_hung_up ? 0 : FAILURE_DELAY_NS;
     if (stream->is_enlisted)
         stream = stream->trunk;
     else if (stream->purpose == PURPOSE_RAIL && stream->was_open)
@@ -233,7 +235,7 @@ void tcp_stream_fail(struct tcp_stream *stream, const char *format, ...) {
     stream_stop(stream, STREAM_BROKEN);
     if (stream->trunk == stream)
         list_for_each (node, &stream->rails) rail_stop(tcp_rail_at(node));
-    timer_start(stream->tcp->engine, &stream->failure_timer, FAILURE_DELAY_NS);
+    timer_start(stream->tcp->engine, &stream->failure_timer, delay_ns);
 }
 
 /* An open socket stays until the peer's kernel has acknowledged the last byte. If it were closed

@@ -121,7 +121,7 @@ struct tcp_stream {
 
     struct list node;      /* in tcp->streams */
     struct tcp_dial *dial; /* while this end is connecting */
-    bool was_open;
+    bool was_open, has_hung_up;
     struct address remote;
     struct socket_liveness liveness;
     int watch_error;            /* an errno value, if the socket could not be watched */
