@@ -37,7 +37,7 @@ struct child *child_start(const int *numbers, char *const *names, int count,
                           child_receiver *receive);
 /* The parts of that, for step.c. child_run() frees the command. */
 void child_init(struct child *child, const int *numbers, char *const *names, int count);
-void child_run(struct child *child, struct remote_command command);
+void child_run(struct child *child, struct remote_command remote);
 /* Takes `cause`, and reports it for every host that is cut off. */
 void child_lose(struct child *child, char *cause);
 /* Call it once for each heartbeat. It reports the child lost if its link is cut. */
