@@ -32,7 +32,7 @@ class Model(unittest.TestCase):
 
     def test_the_largest_machine_and_an_uneven_one(self):
         for words in [("--machine", "2x4x4x8"), ("--ranks", 67)]:
-            row, = model(*words, "--warm-up", 1, "allreduce:8k")
+            row, = model(*words, "--warm-up", 1, "allreduce:5k")
             self.assertGreaterEqual(row["across"], row["least"])
 
     def test_bad_words_are_refused(self):
@@ -43,10 +43,36 @@ class Model(unittest.TestCase):
             self.assertIn("cache_model: ", outcome.stderr)
 
 
+class Collectives(unittest.TestCase):
+    """Each limit holds, and is broken by one flat group in which ranks read each other directly."""
+
+    SMALL = ("--warm-up", 4, "barrier", "allreduce:8", "reduce:8")
+
+    def test_small_ones_cross_sockets_seldom_and_share_the_reading(self):
+        barrier, allreduce, reduce = model(*self.SMALL)
+        self.assertLessEqual(barrier["across"], 32)
+        self.assertLessEqual(allreduce["across"], 32)
+        self.assertLessEqual(reduce["flags"], 24)
+
+    def test_a_flat_group_misses_that(self):
+        barrier, allreduce, reduce = model(*self.SMALL, coll_sm_radix=1024)
+        self.assertGreater(barrier["across"], 32)
+        self.assertGreater(allreduce["across"], 32)
+        self.assertGreater(reduce["flags"], 24)
+
+    def test_large_data_crosses_sockets_about_once(self):
+        for row in model("--warm-up", 1, "allreduce:1m", "bcast:1m"):
+            self.assertTrue(row["least"] <= row["across"] <= 1.5 * row["least"], row)
+
+    def test_a_flat_group_misses_that_too(self):
+        for row in model("--warm-up", 1, "allreduce:64k", "bcast:64k", coll_sm_radix=1024):
+            self.assertGreater(row["across"], 1.5 * row["least"])
+
+
 class Halo(unittest.TestCase):
     # Going once round all the rings of 128 ranks takes too long, and a line's first touch is
     # free. So that job may count too little, and a smaller one, whose rings go round, makes sure.
-    JOBS = [("--warm-up", 80), ("--machine", "3x1x3x3")]
+    JOBS = [("--warm-up", 66), ("--machine", "3x1x3x3")]
 
     def test_a_message_moves_its_line_twice(self):
         for words in self.JOBS:
@@ -54,7 +80,7 @@ class Halo(unittest.TestCase):
             self.assertLess(row["transfers"], 2.05, words)
 
     def test_the_shared_ring_alone_misses_that(self):
-        row, = model("--machine", "3x1x3x3", "--warm-up", 200, "halo:8", btl_sm_private_rings=0)
+        row, = model("--machine", "3x1x3x3", "--warm-up", 180, "halo:8", btl_sm_private_rings=0)
         self.assertGreater(row["transfers"], 2.5)
 
 

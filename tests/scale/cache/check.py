@@ -26,12 +26,13 @@ def main(build):
     for name, size in ROWS:
         line, measured = map(float, last_line(
             build / "bin" / "mpirun", "-n", 2, models / "cache" / "timed", name, size))
-        low, high = map(float, last_line(
+        overlap, series = map(float, last_line(
             models / "cache_model", "--machine", "1x1x1x2", "--line-ns", ",".join([str(line)] * 4),
             "--back-to-back", 100, f"{name}:{size}")[-2:])
+        low, high = sorted((overlap, series))
         verdict = ("within" if low <= measured <= high else
                    f"{measured / min(max(measured, low), high):.2f} times the nearer end")
-        print(f"{name:10} {size:8} {line:8.1f} {low:11.3f} {measured:11.3f} {high:11.3f} ",
+        print(f"{name:10} {size:8} {line:8.1f} {overlap:11.3f} {measured:11.3f} {series:11.3f} ",
               verdict, flush=True)
 
 

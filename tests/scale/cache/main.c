@@ -256,6 +256,7 @@ int main(int argc, char **argv) {
     parse_options(argc, argv);
     allow_descriptors();
     setenv("SLUICE_btl", "self,sm", true);
+    setenv("SLUICE_coll_sm_after", "0", true);
     hooks_open();
     const char *original = (const char *)program_get();
     for (int number = 0; number < machine.ranks; number++)

@@ -6,7 +6,7 @@
 
 #define WORLD MPI_COMM_WORLD
 
-enum { DIMENSIONS = 3, FACES = 6, NEIGHBOURS = 26, CALLS_TO_SETTLE = 20 };
+enum { DIMENSIONS = 3, FACES = 6, NEIGHBOURS = 26, CALLS_TO_SETTLE = 2 };
 
 static int rank, size, count, fills;
 static int grid[DIMENSIONS], neighbours[NEIGHBOURS];
@@ -246,7 +246,7 @@ static void prepare(const struct operation *operation, long bytes) {
     out = realloc(out, (items + 1) * sizeof *out);
     if (!in || !out) abort();
     refill();
-    /* A communicator takes shared memory for each form of collective only after some calls. */
+    /* With coll_sm_after at 0, each form of collective has its shared memory after these. */
     if (has_settled || operation->messages || operation->messages_per_rank) return;
     for (int call = 0; call < CALLS_TO_SETTLE; call++) {
         MPI_Request request;
