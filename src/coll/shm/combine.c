@@ -44,9 +44,9 @@ static void combine_tile(const struct tile *tile, const char *const *operands,
     }
 }
 
-void reduction_combine_small(kernel *combine, const char *const *operands,
-                             const struct shm_operands *list, char *out, int64_t size) {
-    combine_tile(&(struct tile){combine, .size = size}, operands, list->merges, list->count, out);
+void reduction_combine_small(kernel *combine, const char *const *operands, const uint8_t *merges,
+                             int count, char *out, int64_t size) {
+    combine_tile(&(struct tile){combine, .size = size}, operands, merges, count, out);
 }
 
 /* A user's function needs its datatype's layout and overwrites its right operand, so it works on

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "base/cpu.h"
-#include "coll/shm/levels.h"
 #include "op/op.h"
 
 /* This member's side of a reduction, or of a part of one. */
@@ -45,8 +44,8 @@ static ALWAYS_INLINE void reduction_copy(const struct reduction *reduction, char
 void reduction_combine_many(const struct reduction *reduction, const char *const *operands,
                             const uint8_t *merges, int count);
 /* The same with a kernel that the caller has chosen, for a payload that fits a slot. */
-void reduction_combine_small(kernel *combine, const char *const *operands,
-                             const struct shm_operands *list, char *out, int64_t size);
+void reduction_combine_small(kernel *combine, const char *const *operands, const uint8_t *merges,
+                             int count, char *out, int64_t size);
 
 /* Reduces `count` operands into `reduction->out`, which may be one of them, in the order that
  * struct shm_operands explains. A user's operation suspends the call. */

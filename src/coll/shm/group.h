@@ -117,7 +117,8 @@ struct shm_group {
     const struct shm_ack *laggard; /* the member that this one last gave up waiting for */
     uint64_t laggard_round;        /* and how far it had come */
 
-    struct shm_tree ordered, near;
+    /* For data that travels whole, and in slices. The second of each pair keeps the order. */
+    struct shm_tree whole[2], sliced[2];
     struct shm_peer peers[]; /* the other members, in order; there is at least one */
 };
 

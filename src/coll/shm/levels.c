@@ -12,25 +12,28 @@ struct tree_builder {
     int node_count;
 };
 
-/* The outermost level at which two places differ, or PLACE_LEVELS. */
-static int level_between(const struct cpu_place *a, const struct cpu_place *b) {
+/* The outermost level at which two members' places differ, or PLACE_LEVELS. */
+static int level_between(const struct tree_builder *builder, int one, int other) {
+    const int32_t *a = builder->places[one].at, *b = builder->places[other].at;
     int level = 0;
-    while (level < PLACE_LEVELS && a->at[level] == b->at[level]) level++;
+    while (level < PLACE_LEVELS &&
+           (a[level] == b[level] || (level == PLACE_NUMA_NODE && builder->tree->skips_numa)))
+        level++;
     return level;
 }
 
-static int by_place(const void *left, const void *right, void *places) {
+static int by_place(const void *left, const void *right, void *context) {
+    const struct tree_builder *builder = context;
     int one = *(const int *)left, other = *(const int *)right;
-    const struct cpu_place *a = (struct cpu_place *)places + one,
-                           *b = (struct cpu_place *)places + other;
-    int level = level_between(a, b);
-    return level < PLACE_LEVELS ? (a->at[level] < b->at[level] ? -1 : 1) : one - other;
+    int level = level_between(builder, one, other);
+    if (level == PLACE_LEVELS) return one - other;
+    return builder->places[one].at[level] < builder->places[other].at[level] ? -1 : 1;
 }
 
 /* The level of the boundary before a position. */
 static int level_before(const struct tree_builder *builder, int position) {
     const int *order = builder->tree->order;
-    return level_between(&builder->places[order[position - 1]], &builder->places[order[position]]);
+    return level_between(builder, order[position - 1], order[position]);
 }
 
 /* The outermost boundary within a run of positions. */
@@ -137,6 +140,7 @@ void shm_tree_find_route(struct shm_tree *tree, int rank, int root) {
     while (leader_of(tree, tree->path[depth], root) != rank) depth++;
     route->root = root;
     route->parent = depth > highest ? leader_of(tree, tree->path[depth - 1], root) : NO_MEMBER;
+    route->led = tree->path[depth];
     route->children.count = 0;
     list_leaders(tree, tree->path[depth], rank, root, &route->children);
 }
@@ -158,15 +162,14 @@ static void divide_memory(struct shm_tree *tree, void *memory, size_t size) {
 
 void shm_tree_build(struct shm_tree *tree, void *memory, const struct cpu_place *places, int size,
                     int rank, int radix) {
+    struct tree_builder builder = {tree, places, 1};
     divide_memory(tree, memory, size);
     for (int member = 0; member < size; member++) tree->order[member] = member;
-    if (!tree->keeps_order)
-        qsort_r(tree->order, size, sizeof *tree->order, by_place, (void *)places);
+    if (!tree->keeps_order) qsort_r(tree->order, size, sizeof *tree->order, by_place, &builder);
     for (int position = 0; position < size; position++)
         tree->position_of[tree->order[position]] = position;
 
     /* Children are added behind their parents, so the nodes end up in the order of their depths. */
-    struct tree_builder builder = {tree, places, 1};
     struct shm_node *whole = tree->nodes;
     *whole = (struct shm_node){.end = size};
     for (struct shm_node *node = whole; node < tree->nodes + builder.node_count; node++) {

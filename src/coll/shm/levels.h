@@ -5,10 +5,13 @@
  *   L3         . .     . .          edge crosses one boundary at most. A node that would have twice
  *   member    01 23   45 67         the radix of children, or more, is divided further.
  *
- * A group has two trees. The *near* one sorts the members by their places. The *ordered* one keeps
- * them in rank order, and each of its nodes is a subtree of algorithms/tree.h, so a reduction in it
- * has the bits that it has with messages. The two are the same where consecutive ranks fill the
- * machine and its parts have a power of two of them. */
+ * A tree either sorts the members by their places, or *keeps their order*. Each node of the second
+ * sort is a subtree of algorithms/tree.h, so a reduction in it has the bits that it has with
+ * messages. The two are the same where consecutive ranks fill the machine and its parts have a
+ * power of two of them.
+ *
+ * For small data the time goes into the steps from leader to leader, and a step between L3 caches
+ * takes about as long within a NUMA node as within a socket. So its trees leave that level out. */
 #pragma once
 
 #include "os/place.h"
@@ -37,6 +40,7 @@ struct shm_node {
 struct shm_route {
     int root;
     int parent;                   /* NO_MEMBER if no leader is above this member */
+    const struct shm_node *led;   /* the largest node that this member leads */
     struct shm_operands children; /* this member itself is among them */
 };
 
@@ -44,7 +48,7 @@ struct shm_tree {
     struct shm_route route; /* the latest that was asked for */
     int height;             /* the depth of the deepest leaf */
     int own_depth;
-    bool keeps_order;
+    bool keeps_order, skips_numa; /* set before it is built */
     int *order, *position_of;
     struct shm_node *nodes;           /* the whole group first */
     struct shm_operands top;          /* the first member of each child of the whole */

@@ -365,8 +365,8 @@ static int run_pipeline(struct shm_task *task, uint64_t first_round, const struc
     struct pipeline pipeline; /* most of its depths are unused, and are not cleared */
     pipeline.task = task;
     pipeline.shm = task->shm;
-    pipeline.tree = task->tree;
-    pipeline.position = task->tree->position_of[task->shm->rank];
+    pipeline.tree = &task->shm->sliced[task->tree->keeps_order];
+    pipeline.position = pipeline.tree->position_of[task->shm->rank];
     pipeline.reduces = task->call->op;
     pipeline.gathers = !pipeline.reduces && !data;
     pipeline.data = data;

@@ -143,11 +143,13 @@ static void find_members(struct shm_group *shm, const struct subgroup *members) 
     shm->own_ack = shm->members[shm->rank].ack;
 }
 
+enum { TREES = 4 };
+
 /* The bytes that follow a group's peers. In a round, each member may have three messages. */
 static size_t arrays_size(int size) {
     return size * (sizeof(struct shm_member) + sizeof(char *) + 3 * sizeof(struct request *) +
                    sizeof(int)) +
-           2 * shm_tree_memory(size) + 2L * size;
+           TREES * shm_tree_memory(size) + 2L * size;
 }
 
 static char *tree_memory(const struct shm_group *shm, int index) {
@@ -162,13 +164,12 @@ static struct shm_group *allocate_group(int size) {
     struct shm_group *shm =
         aligned_alloc(_Alignof(struct shm_group), round_up(bytes, _Alignof(struct shm_group)));
     if (!shm) return NULL;
-    *shm = (struct shm_group){
-        .size = size, .peers_end = shm->peers + size - 1, .ordered.keeps_order = true};
+    *shm = (struct shm_group){.size = size, .peers_end = shm->peers + size - 1};
     shm->members = (struct shm_member *)shm->peers_end;
     shm->operands = (const char **)(shm->members + size);
     shm->transfers = (struct request **)(shm->operands + size);
     shm->list.members = (int *)(shm->transfers + 3L * size);
-    shm->list.merges = (uint8_t *)tree_memory(shm, 2);
+    shm->list.merges = (uint8_t *)tree_memory(shm, TREES);
     shm->all_merges = shm->list.merges + size;
     list_init(&shm->queue);
     list_init(&shm->waiting_node);
@@ -284,11 +285,16 @@ static void list_merges(uint8_t *merges, int count) {
 }
 
 static void start(struct shm_group *shm) {
-    const struct cpu_place *places = shm->header->places;
-    shm_tree_build(&shm->ordered, tree_memory(shm, 0), places, shm->size, shm->rank, shm->radix);
-    shm_tree_build(&shm->near, tree_memory(shm, 1), places, shm->size, shm->rank, shm->radix);
+    shm->is_flat = true;
+    for (int i = 0; i < TREES; i++) {
+        struct shm_tree *tree = i < 2 ? &shm->whole[i] : &shm->sliced[i - 2];
+        tree->keeps_order = i % 2;
+        tree->skips_numa = i < 2;
+        shm_tree_build(tree, tree_memory(shm, i), shm->header->places, shm->size, shm->rank,
+                       shm->radix);
+        shm->is_flat &= tree->height == 1;
+    }
     list_merges(shm->all_merges, shm->size);
-    shm->is_flat = shm->ordered.height == 1 && shm->near.height == 1;
     shm->has_small_rounds = shm->is_flat && shm->choice == SHM_AUTO;
     shm->has_gpus = shm->header->has_gpus;
     shm->is_started = true;

@@ -19,7 +19,7 @@ NOINLINE int shm_small_conclude(struct shm_group *shm, const char *in, char *out
     if (unlikely(odd != NO_MEMBER))
         error = shm_mismatch(shm, odd, shm_slot_of(shm, round, odd)->total, size);
     else if (combine)
-        reduction_combine_small(combine, operand, &shm->ordered.top, out, size);
+        reduction_combine_small(combine, operand, shm->all_merges, shm->size, out, size);
     shm_finish(shm, round);
     return error;
 }

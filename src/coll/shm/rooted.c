@@ -10,17 +10,6 @@
  */
 enum { LARGEST_BLOCK = 8 << 10, LARGEST_WHOLE_BCAST = 16 << 10 };
 
-/* Passes a payload that has come from this member's parent on to its children. */
-static ALWAYS_INLINE int relay(struct shm_group *shm, struct shm_round round,
-                               const struct shm_route *route, const char *payload, int64_t size,
-                               int64_t total) {
-    if (route->children.count == 1) return MPI_SUCCESS;
-    char *copy;
-    TRY(shm_send_begin(shm, round, size, &copy));
-    copy_bytes(copy, payload, size);
-    return shm_send(shm, round, total, route->children.members, route->children.count);
-}
-
 /* The first round of such a broadcast has its total, and no data. */
 static ALWAYS_INLINE bool needs_slices(const struct shm_group *shm, int64_t total) {
     if (likely(shm->choice == SHM_AUTO)) return total > LARGEST_WHOLE_BCAST && !shm->is_flat;
@@ -61,7 +50,12 @@ static ALWAYS_INLINE int receive_bcast(struct shm_task *task, const struct shm_r
         length = needs_slices(shm, part.total) ? 0 : part.total;
         size = min64(step, length - offset);
         const char *payload = shm_received_payload(shm, round, route->parent, part, size);
-        TRY(relay(shm, round, route, payload, size, part.total));
+        if (route->children.count > 1) {
+            char *copy;
+            TRY(shm_send_begin(shm, round, size, &copy));
+            copy_bytes(copy, payload, size);
+            TRY(shm_send(shm, round, part.total, route->children.members, route->children.count));
+        }
         if (size && offset < room) buffer_unpack(data, offset, payload, min64(size, room - offset));
         shm_finish_receiving(shm, round);
     } while (offset + size < length);
@@ -71,7 +65,7 @@ static ALWAYS_INLINE int receive_bcast(struct shm_task *task, const struct shm_r
 }
 
 static int bcast(struct shm_task *task, const struct buffer *data, int root) {
-    const struct shm_route *route = shm_route(task->shm, &task->shm->near, root);
+    const struct shm_route *route = shm_route(task->shm, task->tree, root);
     if (likely(!task->is_sliced))
         TRY(route->parent == NO_MEMBER ? send_bcast(task, route, data)
                                        : receive_bcast(task, route, data));
@@ -126,15 +120,21 @@ static int give_to_root(struct shm_task *task, struct shm_round round, struct bu
                     : MPI_SUCCESS;
 }
 
-/* A payload with a block for each member starts with an entry for each. */
+/* A payload with a block for each member starts with an entry for each. The entries and the blocks
+ * are in the order of the tree, so those of a node lie together. */
 struct block_entry {
     int32_t start, size;
 };
 
+static struct block_entry entry_at(const char *payload, int position) {
+    struct block_entry entry;
+    memcpy(&entry, payload + position * sizeof entry, sizeof entry);
+    return entry;
+}
+
 static int take_listed_block(struct shm_task *task, struct shm_round round, int member,
                              struct buffer block, const char *payload) {
-    struct block_entry entry;
-    memcpy(&entry, payload + task->shm->rank * sizeof entry, sizeof entry);
+    struct block_entry entry = entry_at(payload, task->tree->position_of[task->shm->rank]);
     return take_block(task, round, member, block, payload + entry.start, entry.size);
 }
 
@@ -185,11 +185,12 @@ static int give_to_each(struct shm_task *task, struct shm_round round,
     char *payload;
     TRY(shm_send_begin(shm, round, total, &payload));
     bool has_large = false;
-    for (int member = 0; member < shm->size; member++) {
+    for (int position = 0; position < shm->size; position++) {
+        int member = task->tree->order[position];
         struct buffer block = block_at(in, member);
         int64_t size = member == shm->rank ? 0 : buffer_size(&block);
         struct block_entry entry = {(int32_t)start, size <= largest ? (int32_t)size : -1};
-        memcpy(payload + member * sizeof entry, &entry, sizeof entry);
+        memcpy(payload + position * sizeof entry, &entry, sizeof entry);
         has_large |= entry.size < 0;
         if (entry.size <= 0) continue;
         buffer_pack(&block, 0, payload + start, size);
@@ -207,11 +208,25 @@ static int give_to_each(struct shm_task *task, struct shm_round round,
 /* The entries take at most a quarter of a cell. */
 enum { ROOM_FOR_BLOCKS = SHM_CELL_SIZE - SHM_MEMBER_LIMIT * sizeof(struct block_entry) };
 
-/* The payload goes down the tree whole, so where leaders must copy it, it is kept smaller. */
+/* Passes on the entries and blocks of the node that this member leads, at the same offsets. */
+static int relay_blocks(struct shm_group *shm, struct shm_round round,
+                        const struct shm_route *route, const char *payload, int64_t total) {
+    struct block_entry first = entry_at(payload, route->led->first);
+    struct block_entry last = entry_at(payload, route->led->end - 1);
+    size_t entries = route->led->first * sizeof first;
+    char *copy;
+    TRY(shm_send_begin(shm, round, total, &copy));
+    memcpy(copy + entries, payload + entries, shm_node_size(route->led) * sizeof first);
+    memcpy(copy + first.start, payload + first.start,
+           last.start + max64(last.size, 0) - first.start);
+    return shm_send(shm, round, total, route->children.members, route->children.count);
+}
+
+/* Where leaders must copy the blocks, fewer bytes of them are worth it. */
 int shm_scatter(struct shm_task *task) {
     struct shm_group *shm = task->shm;
     const struct collective *call = task->call;
-    const struct shm_route *route = shm_route(shm, &shm->near, call->root);
+    const struct shm_route *route = shm_route(shm, task->tree, call->root);
     struct shm_round round = shm_task_round(task);
     if (shm->rank == call->root) {
         if (!shm_has_published(shm, round))
@@ -227,7 +242,8 @@ int shm_scatter(struct shm_task *task) {
         TRY(shm_receive(shm, round, route->parent, &received));
         const char *payload =
             shm_received_payload(shm, round, route->parent, received, received.total);
-        TRY(relay(shm, round, route, payload, received.total, received.total));
+        if (route->children.count > 1)
+            TRY(relay_blocks(shm, round, route, payload, received.total));
         TRY(take_listed_block(task, round, call->root, call->out.each, payload));
     }
     shm_finish_receiving(shm, round);

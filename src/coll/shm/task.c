@@ -110,7 +110,7 @@ static ALWAYS_INLINE void begin_reduction(struct shm_task *task, const struct bu
     task->total = in->count * item;
     task->reduction = (struct reduction){
         call->op, in->type, item, task->operand_view.items, task->result_view.items, task->total};
-    if (!is_exact(call->op, in->type)) task->tree = &task->shm->ordered;
+    if (!is_exact(call->op, in->type)) task->tree = &task->shm->whole[1];
 }
 
 static void begin_reduce(struct shm_task *task) {
@@ -197,7 +197,7 @@ static ALWAYS_INLINE int begin(struct shm_task *task, struct shm_group *shm,
     task->total = task->turn = 0;
     task->is_truncated = task->is_sliced = false;
     task->odd_member = NO_MEMBER;
-    task->tree = &shm->near;
+    task->tree = shm->whole;
     task->operand_view = task->result_view = (struct host_view){NULL, NULL};
     switch (call->kind) {
     case COLL_BCAST:
