@@ -72,6 +72,7 @@ static void open_rank(int rank) {
     services_provide(core);
     core->self = (struct sluice_peer){1, rank};
     core->secret = secret;
+    core->job_size = 2; /* which gives it the fewest buffers for greetings, so that many are lost */
     struct sluice_endpoint *endpoint = &ranks[rank].endpoint;
     *endpoint = (struct sluice_endpoint){.core = core, .transport = transport, .channel = rank > 0};
     if (transport->open(endpoint) != SLUICE_OPEN_READY)

@@ -40,11 +40,11 @@ struct verbs_greeting {
 };
 
 struct verbs_greeting_buffers {
+    struct verbs_greeting out[GREETING_SENDS];
     struct {
         struct ibv_grh route; /* a datagram arrives behind room for this */
         struct verbs_greeting greeting;
-    } in[GREETING_RECEIVES];
-    struct verbs_greeting out[GREETING_SENDS];
+    } in[];
 };
 
 static const uint8_t no_challenge[AUTH_CHALLENGE_SIZE];
@@ -62,13 +62,15 @@ static int post_receive(struct verbs_endpoint *self, uint32_t index) {
 }
 
 const char *verbs_greetings_open(struct verbs_endpoint *self) {
-    if (!(self->greeting_memory = verbs_memory_make(self, sizeof(struct verbs_greeting_buffers))))
-        return "register its buffers";
-    struct ibv_qp_init_attr shape = {.send_cq = self->rails->completions,
-                                     .recv_cq = self->rails->completions,
-                                     .cap = {GREETING_SENDS, GREETING_RECEIVES, 1, 1, 0},
-                                     .qp_type = IBV_QPT_UD,
-                                     .sq_sig_all = 1};
+    size_t size =
+        sizeof *buffers(self) + (size_t)self->greeting_receives * sizeof *buffers(self)->in;
+    if (!(self->greeting_memory = verbs_memory_make(self, size))) return "register its buffers";
+    struct ibv_qp_init_attr shape = {
+        .send_cq = self->rails->completions,
+        .recv_cq = self->rails->completions,
+        .cap = {GREETING_SENDS, (uint32_t)self->greeting_receives, 1, 1, 0},
+        .qp_type = IBV_QPT_UD,
+        .sq_sig_all = 1};
     if (!(self->greeting_qp = verbs.ibv.create_qp(self->rails->domain, &shape)))
         return "make a datagram queue pair";
     struct ibv_qp_attr next = {.qp_state = IBV_QPS_INIT,
@@ -77,7 +79,8 @@ const char *verbs_greetings_open(struct verbs_endpoint *self) {
                                .port_num = verbs.devices->port_number};
     int error = verbs.ibv.modify_qp(self->greeting_qp, &next,
                                     IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
-    for (uint32_t r = 0; r < GREETING_RECEIVES && !error; r++) error = post_receive(self, r);
+    for (int r = 0; r < self->greeting_receives && !error; r++)
+        error = post_receive(self, (uint32_t)r);
     next.qp_state = IBV_QPS_RTR;
     if (!error) error = verbs.ibv.modify_qp(self->greeting_qp, &next, IBV_QP_STATE);
     next.qp_state = IBV_QPS_RTS;

@@ -19,6 +19,7 @@ enum { SLAB_SLOTS = 8, FEWEST_RECEIVES = 8, MOST_SENDS = 7168, POST_BATCH = 16 }
 /* A new link has the credit for about this many frames. */
 enum { RECEIVES_PER_CONNECTION = 32, FIRST_RECEIVES = 512 };
 enum { FEWEST_OWN_RECEIVES = 4, MOST_OWN_RECEIVES = 16, USUAL_OWN_QUEUES = 256 };
+enum { FEWEST_GREETINGS = 64, MOST_GREETINGS = 2048 };
 enum { HOST_MEMORY_DIVISOR = 64 }; /* receive queues grow to no more than this part of it */
 /* A channel after the first has queues of a quarter the size, and all such channels together get
  * about as much of a limit on locked memory as the first. */
@@ -215,19 +216,27 @@ const char *verbs_queues_open(struct verbs_endpoint *self) {
     int divisor = is_first ? 1 : FURTHER_CHANNEL_DIVISOR;
     self->locked_share = verbs.locked_limit / (is_first ? 1 : CHANNEL_LIMIT);
 
+    /* A whole job may greet one rank at once. A greeting that finds no buffer is lost, and a peer
+     * that loses too many takes the route for dead. */
+    const struct ibv_device_attr *limits = &verbs.devices->limits;
+    int64_t greetings =
+        min64(min64(self->core->job_size, MOST_GREETINGS / divisor), self->locked_share / 8192);
+    greetings = min64(greetings, min64(limits->max_qp_wr, limits->max_cqe / 4));
+    self->greeting_receives = (int)max64(greetings, FEWEST_GREETINGS);
+
     /* The completion queue has a place for every request that can be posted. */
-    int64_t places = verbs.devices->limits.max_cqe - GREETING_RECEIVES - GREETING_SENDS;
+    int64_t places = limits->max_cqe - self->greeting_receives - GREETING_SENDS;
     int receives = plan_receives(self, divisor, places / 2);
     int64_t sends = min64(MOST_SENDS / divisor, max64(SEND_DEPTH, self->locked_share / 4096));
     self->completion_room = (int)min64(sends, places - receives);
     self->signal_all_below = self->completion_room / 2 + 2;
-    const char *failed = verbs_rail_open(
-        self, self->rails, receives + self->completion_room + GREETING_RECEIVES + GREETING_SENDS);
+    const char *failed = verbs_rail_open(self, self->rails,
+                                         receives + self->completion_room +
+                                             self->greeting_receives + GREETING_SENDS);
     if (failed) return failed;
 
     struct ibv_srq_init_attr shape = {.attr = {.max_wr = (uint32_t)receives, .max_sge = 1}};
-    if (verbs.devices->limits.max_srq &&
-        !(self->receives = verbs.ibv.create_srq(self->rails->domain, &shape)))
+    if (limits->max_srq && !(self->receives = verbs.ibv.create_srq(self->rails->domain, &shape)))
         return "make a receive queue";
     return (!self->receives || add_block(self, NULL)) && add_slab(self) ? NULL
                                                                         : "register its buffers";

@@ -20,7 +20,6 @@
 #include "transport/verbs/device.h"
 
 enum {
-    GREETING_RECEIVES = 64,
     GREETING_SENDS = 16,
     MOST_RECEIVE_BLOCKS = 8,
     STRIPE_DEPTH = 16, /* reads on one stripe */
@@ -82,6 +81,7 @@ struct verbs_endpoint {
     /* greeting.c */
     struct ibv_qp *greeting_qp;
     struct ibv_mr *greeting_memory;
+    int greeting_receives;
     struct ibv_ah *greeting_routes[GREETING_SENDS]; /* set while that buffer is being sent */
     struct list greetings_due;                      /* connections that wait for a buffer */
     bool is_accepting;                              /* the new connection is about to answer */
