@@ -104,8 +104,13 @@ static void exchange(int one, int other) {
     while (ranks[one].received[other] < ranks[other].sent[one]) poll_all();
 }
 
-/* Rank 0 calls the others, which learn its address from its greeting. */
-static void open_all(void) {
+/* The other learns this one's address from its greeting. */
+static void call(int from, int to) {
+    const struct sluice_endpoint *other = &ranks[to].endpoint;
+    link_accept(&ranks[from].endpoint, ranks[to].core.self, other->address, other->address_size);
+}
+
+static void open_endpoints(void) {
     memset(ranks, 0, sizeof ranks);
     bulks_done = accesses_failed = 0;
     for (int r = 0; r < RANKS; r++) {
@@ -123,9 +128,13 @@ static void open_all(void) {
         *endpoint = (struct sluice_endpoint){.core = core, .transport = transport, .channel = r};
         if (transport->open(endpoint) != SLUICE_OPEN_READY)
             expect_failed(__FILE__, __LINE__, endpoint->problem);
-        if (r == 0) continue;
-        link_accept(&ranks[0].endpoint, core->self, endpoint->address, endpoint->address_size);
     }
+}
+
+static void open_all(void) {
+    open_endpoints();
+    call(0, 1);
+    call(0, 2);
     exchange(0, 1);
     exchange(0, 2);
 }
@@ -221,6 +230,23 @@ static void test_full_links_stop_together(void) {
     close_all();
 }
 
+/* Each of two ranks may hold only one queue pair for a peer that has none yet, and rank 2 gets both
+ * before it falls silent. */
+static void test_a_silent_caller_keeps_nobody_waiting(void) {
+    parameters.btl_verbs_queue_pairs = 3;
+    open_endpoints();
+    call(2, 0);
+    call(2, 1);
+    ranks[2].computes = true;
+    while (!ranks[0].links[2].state || !ranks[1].links[2].state) poll_all();
+    call(0, 1);
+    exchange(0, 1);
+    ranks[2].computes = false;
+    exchange(0, 2);
+    exchange(1, 2);
+    close_all();
+}
+
 int main(int argc, char **argv) {
     EXPECT(argc == 2);
     setenv("SLUICE_btl", argv[1], 1);
@@ -239,6 +265,7 @@ int main(int argc, char **argv) {
     test_a_lost_peer_is_not_awaited();
     test_the_card_fails_one_link();
     if (strcmp(transport->name, "verbs") == 0) test_full_links_stop_together();
+    if (strcmp(argv[1], "verbs") == 0) test_a_silent_caller_keeps_nobody_waiting();
     engines_close();
     candidates_free();
     puts("passed");

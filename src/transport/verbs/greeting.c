@@ -202,6 +202,7 @@ static void greet_again(struct timer *timer) {
                        "computing all that time, the two ports cannot reach each other: check "
                        "btl_verbs_if_include and btl_verbs_gid_index, or use --mca btl ^verbs.",
                        connection->peer.rank, verbs.devices->name);
+    verbs_pool_reconsider(connection);
     /* The random part spreads out the ranks that overflowed one peer's queue together. */
     int64_t pause = min64(silence, LONGEST_PAUSE_NS);
     verbs_timer_start(connection, greet_again, pause / 2 + pause * connection->challenge[0] / 256);
@@ -230,6 +231,7 @@ static bool is_genuine(const struct verbs_endpoint *self, const struct verbs_gre
 static void note_caller(struct verbs_connection *connection,
                         const struct verbs_greeting *greeting) {
     connection->is_heard = true;
+    connection->heard_ns = clock_ns();
     connection->peer_index = greeting->index;
     memcpy(connection->peer_challenge, greeting->challenge, AUTH_CHALLENGE_SIZE);
 }
@@ -241,9 +243,7 @@ static void answer_first(struct verbs_endpoint *self, const struct verbs_greetin
         self->base, greeting->from, &greeting->address, sizeof greeting->address);
     self->is_accepting = false;
     struct verbs_connection *connection = link ? link->state : NULL;
-    if (!connection || connection->state != CONNECTION_GREETING || connection->epoch ||
-        connection->peer_qp)
-        return;
+    if (!connection || connection->state != CONNECTION_GREETING || connection->is_proved) return;
     note_caller(connection, greeting);
     connection->needs_answer = true; /* which will prove the route to this end too */
     verbs_pool_admit(connection);
@@ -298,11 +298,17 @@ static void answer(struct verbs_endpoint *self, const struct verbs_greeting *gre
         return verbs_take_farewell(connection);
     if (connection->state >= CONNECTION_LEAVING || greeting->state == CONNECTION_STOPPED) return;
 
+    connection->is_proved = true;
     self->core->link_proved(connection->link);
     if (greeting->is_crowded) verbs_pool_stay_attentive(self);
-    if (greeting->epoch == connection->epoch + 1)
+    /* A later epoch means that the peer has freed its queue pair: withdrawn it, or drained it. */
+    bool is_later = (int32_t)(greeting->epoch - connection->epoch) > 0;
+    bool restarts = is_later && connection->state < CONNECTION_OPEN;
+    if (restarts)
+        verbs_pool_restart(connection, greeting->epoch);
+    else if (is_later)
         verbs_pool_note_peer_drained(connection, greeting->sent);
-    if (greeting->epoch == connection->epoch && follow(connection, greeting))
+    if ((greeting->epoch == connection->epoch && follow(connection, greeting)) || restarts)
         verbs_greet(connection);
     else if (greeting->needs_answer && connection->state != CONNECTION_STOPPED)
         enqueue(connection);

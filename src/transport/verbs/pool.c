@@ -10,9 +10,9 @@
  * its next frame opens the connection again.
  *
  * Two things could make ranks wait for each other here. One end must take its queue pair before the
- * other has one, and such early ones could fill two pools; so they get a quarter of a pool. And
- * a peer that computes would not answer; so an endpoint that has used half of its pool asks its
- * further peers to run the progress thread. The rest thus always turns over. */
+ * other has one, and such early ones could fill two pools; so they get a quarter of a pool, and one
+ * whose peer falls silent is withdrawn. And a peer that computes would not agree to close; so an
+ * endpoint that has used half of its pool asks its further peers to run the progress thread. */
 #include "base/error.h"
 #include "base/report.h"
 #include "config/parameters.h"
@@ -25,6 +25,8 @@ enum {
     FEWEST_CONNECTIONS = 2,
     SPARE_DIVISOR = 8, /* this part of the pool is freed in advance, so that few have to wait */
     EARLY_DIVISOR = 4,
+    EARLY_PATIENCE_NS = 100000000,
+    MOST_DOUBLINGS = 10,
     SWEEP_PAUSE_NS = 1000000,
     LONGEST_TURN = 20, /* sweeps, after which even a busy connection makes way */
 };
@@ -168,6 +170,25 @@ void verbs_pool_forget(struct verbs_connection *connection) {
     list_remove(&connection->closing_node);
 }
 
+void verbs_pool_restart(struct verbs_connection *connection, uint32_t epoch) {
+    verbs_pool_forget(connection);
+    verbs_queue_pair_free(connection);
+    connection->state = CONNECTION_GREETING;
+    connection->epoch = epoch;
+    connection->peer_qp = 0;
+    connection->is_heard = false;
+}
+
+/* The peer may be joining the queue pair at this moment, and the new epoch undoes that. Patience
+ * doubles each time, so that a peer that is only slow gets its turn in the end. */
+void verbs_pool_reconsider(struct verbs_connection *connection) {
+    if (!connection->is_early || list_is_empty(&connection->endpoint->waiting) ||
+        clock_ns() - connection->heard_ns < (int64_t)EARLY_PATIENCE_NS << connection->withdrawals)
+        return;
+    connection->withdrawals += connection->withdrawals < MOST_DOUBLINGS;
+    verbs_pool_restart(connection, connection->epoch + 1);
+}
+
 static bool has_room_for(const struct verbs_connection *connection) {
     const struct verbs_endpoint *self = connection->endpoint;
     return !is_full(self) &&
@@ -183,6 +204,7 @@ static void take_queue_pair(struct verbs_connection *connection) {
     if (error && !self->is_refused)
         return verbs_fail(connection, "make a queue pair", verbs_cause(error).text);
     connection->is_early = !error;
+    connection->heard_ns = clock_ns(); /* the peer had nothing to answer before */
     self->early_count += !error;
     self->is_crowded |= self->is_refused || self->pool_count > self->pool_limit / 2;
     if (self->is_crowded) verbs_pool_stay_attentive(self);

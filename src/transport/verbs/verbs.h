@@ -166,11 +166,12 @@ struct verbs_connection {
     struct verbs_address peer_address;
     uint8_t challenge[AUTH_CHALLENGE_SIZE], peer_challenge[AUTH_CHALLENGE_SIZE];
     struct list greeting_node;
-    int64_t greeting_since_ns;
+    int64_t greeting_since_ns, heard_ns;
     uint32_t epoch;   /* how many queue pairs it has given back */
     uint32_t peer_qp; /* 0 until the peer has one in this epoch */
     uint8_t peer_reads;
     uint8_t route_failures; /* in a row */
+    bool is_proved;         /* the peer has returned this end's challenge */
     bool is_heard;          /* the peer has spoken in this epoch */
     bool needs_answer;      /* its next greeting asks for one */
 
@@ -179,6 +180,7 @@ struct verbs_connection {
     uint32_t peer_sent;     /* in all, if the peer has drained */
     bool is_early;          /* it took its queue pair before the peer had one */
     bool has_peer_drained;
+    uint8_t withdrawals; /* of early queue pairs */
 
     struct timer timer; /* repeats the greeting, or waits for the last receive */
     struct list closing_node;
@@ -260,6 +262,10 @@ void verbs_pool_open(struct verbs_endpoint *self);
 void verbs_pool_close(struct verbs_endpoint *self);
 /* Takes the steps towards listening that the pool and the peer allow. */
 void verbs_pool_admit(struct verbs_connection *connection);
+/* Takes an early queue pair back, if the peer has fallen silent and others need it. */
+void verbs_pool_reconsider(struct verbs_connection *connection);
+/* Starts again in a later epoch, from a state in which no request can have been posted. */
+void verbs_pool_restart(struct verbs_connection *connection, uint32_t epoch);
 void verbs_pool_note_open(struct verbs_connection *connection);
 void verbs_pool_note_peer_drained(struct verbs_connection *connection, uint32_t peer_sent);
 /* Takes the steps towards being idle that are possible; call it when any has become so. */
