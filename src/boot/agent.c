@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/report.h"
+#include "boot/deaths.h"
 #include "boot/launcher.h"
 #include "boot/listener.h"
 #include "observe/profile.h"
@@ -26,6 +27,7 @@ static char *(*describe_wait)(void);
 static void (*note_presence)(int rank, enum presence presence);
 static pid_t own_mpirun;
 static int status_serial; /* of the latest query */
+static bool is_in_last_barrier;
 
 static int launcher_gone(void) {
     return error_raise(MPI_ERR_OTHER, "mpirun has gone, so this rank ends too");
@@ -96,11 +98,22 @@ static void describe_status(struct task *task) {
     answer_status(status_serial, describe_wait ? describe_wait() : NULL);
 }
 
+static void take_deaths(const char *payload, size_t size) {
+    struct sluice_peer name;
+    for (size_t at = 0; at + sizeof name <= size; at += sizeof name) {
+        memcpy(&name, payload + at, sizeof name);
+        boot_take_death(name);
+    }
+}
+
 /* False unless the message is one that mpirun may send at any time. */
 static bool take_news(const struct control_message *message, const char *payload) {
     if (message->type == RANK_PRESENCE) take_presence(message, payload);
     if (message->type == RANK_ADDRESS) boot_take_contact(message->rank, payload, message->size);
-    return message->type == RANK_PRESENCE || message->type == RANK_ADDRESS;
+    if (message->type == RANK_DEATHS) take_deaths(payload, message->size);
+    if (message->type == RANK_LAST_BARRIER) is_in_last_barrier = false;
+    return message->type == RANK_PRESENCE || message->type == RANK_ADDRESS ||
+           message->type == RANK_DEATHS || message->type == RANK_LAST_BARRIER;
 }
 
 static void on_readable(struct watch *watch, uint32_t events) {
@@ -143,6 +156,15 @@ void boot_on_status_query(char *(*describe)(void)) {
 /* A process that has started an mpirun of its own, to spawn, is not a rank of that one's jobs. */
 bool boot_knows_presence(void) {
     return is_connected() && !own_mpirun;
+}
+
+int boot_enter_last_barrier(void) {
+    is_in_last_barrier = boot_knows_presence();
+    return is_in_last_barrier ? tell(RANK_LAST_BARRIER, 0, NULL, 0) : MPI_SUCCESS;
+}
+
+bool boot_last_barrier_is_over(void) {
+    return !is_in_last_barrier;
 }
 
 void boot_note_connection(uint64_t job, bool has_met) {

@@ -13,4 +13,10 @@ void boot_take_death(struct sluice_peer name);
 void boot_on_death(void (*handler)(void));
 /* The death with this number, counted from 0, or NULL. It needs the lock of channel 0. */
 const struct sluice_peer *boot_death(int number);
+
+/* A barrier among the job's living ranks, held by mpirun. Entering does not wait. The barrier is
+ * over once every rank has entered, died or ended, which channel 0 learns in a poll. */
+int boot_enter_last_barrier(void);
+bool boot_last_barrier_is_over(void);
+
 void boot_forget_deaths(void);

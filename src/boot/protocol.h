@@ -22,7 +22,7 @@
 #include <sys/un.h>
 
 /* Both ends must have the same. Raise the last number when a message changes. */
-#define PROTOCOL_VERSION SLUICE_VERSION "-6"
+#define PROTOCOL_VERSION SLUICE_VERSION "-7"
 
 /* Holds "job rank descriptor token listener", or RUN_ALONE. */
 #define LAUNCHER_VARIABLE "SLUICE_LAUNCHER"
@@ -82,6 +82,8 @@ enum rank_message {
     RANK_REPLY,        /* to a rank, for the four above; value: 0 if done; a port or a reason */
     RANK_CONNECTION, /* value: 1 if it has met another job, -1 if it has disconnected; that job's id
                       */
+    RANK_DEATHS,     /* to a rank: a struct sluice_peer for each further death */
+    RANK_LAST_BARRIER, /* it has entered that; to a rank: the barrier is over */
     RANK_MESSAGE_COUNT
 };
 

@@ -73,7 +73,10 @@ static void on_deadline(struct alarm *alarm) {
     struct share *share = container_of(alarm, struct share, deadline);
     for (int i = 0; i < share->count; i++) rank_drain(&share->ranks[i]);
     share_release(share);
-    tell_head(share, HOST_DONE);
+    struct control_message done = {.type = HOST_DONE, .job = share->job->number};
+    for (int i = 0; i < share->count; i++)
+        done.value += share->ranks[i].state == RANK_HAS_FINALIZED;
+    send_up(done, NULL, 0);
 }
 
 static void start_grace(struct share *share) {
@@ -300,6 +303,9 @@ static void share_receive(struct share *share, const struct control_message *mes
     case RANK_PRESENCE:
         presence_receive(share, message, payload);
         break;
+    case RANK_LAST_BARRIER:
+        last_barrier_release(share);
+        break;
     case RANK_REPLY:
         rank = agent_find_rank(message->job, message->rank);
         if (rank) link_send(&rank->link, message, payload.data);
@@ -316,6 +322,8 @@ void agent_receive(const struct control_message *message, struct reader payload)
         input_feed(payload);
     } else if (message->type == JOB_PROFILE || message->type == CLOCK_QUERY) {
         keeper_receive(message, payload);
+    } else if (message->type == JOB_DEATHS) {
+        deaths_receive(&shares, message, payload);
     } else if (message->type == JOB_SIGNAL) {
         signal_pass_on(message->value, signal_all_ranks);
     } else if (message->type == JOB_TERMINATE) {

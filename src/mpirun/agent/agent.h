@@ -23,10 +23,11 @@ struct rank {
     /* How often it has initialised MPI. Each time is a job of its own to the library, with a new
      * id, memfd and addresses, so that `sh -c './a; ./b'` works. */
     int generation;
-    struct process process; /* the one that was started, which may be a wrapper */
-    pid_t mpi_pid;          /* the one that last initialised */
-    int mpi_pidfd;          /* the same process once it has finalized, or 0 */
-    bool was_killed;        /* `process` died of a signal, or gave a shell's status for that */
+    struct process process;      /* the one that was started, which may be a wrapper */
+    pid_t mpi_pid;               /* the one that last initialised */
+    int mpi_pidfd;               /* the same process once it has finalized, or 0 */
+    bool was_killed;             /* `process` died of a signal, or gave a shell's status for that */
+    bool is_dead, is_at_barrier; /* see deaths.c */
     struct control_link link;
     struct pmi_client *pmi; /* see pmi/service.h; or NULL */
     struct stream streams[2];
@@ -45,8 +46,9 @@ struct share {
     struct map addresses;    /* see addresses.c */
     struct service *service; /* see pmi/service.h; or NULL */
     struct alarm deadline;
-    int joined_protocols; /* a bit for each enum join_protocol that the head has been told of */
-    int ending_signal;    /* the one that its ranks were sent after a failure, or 0 */
+    int joined_protocols;   /* a bit for each enum join_protocol that the head has been told of */
+    int ending_signal;      /* the one that its ranks were sent after a failure, or 0 */
+    int barrier_generation; /* of its ranks in the last barrier, until the head is told; or 0 */
     bool has_lifelines, has_exit_before_init, is_ending, is_done;
 };
 
@@ -73,6 +75,8 @@ void rank_note_join(struct rank *rank, enum join_protocol protocol);
 void rank_note_finalize(struct rank *rank, enum join_protocol protocol);
 void rank_drain(struct rank *rank);
 void rank_close(struct rank *rank);
+/* A line that names the rank and ends in `text`, malloc'ed. */
+char *rank_describe(const struct rank *rank, const char *text);
 PRINTF_LIKE(4) void rank_report(struct rank *rank, int type, int status, const char *format, ...);
 
 /* listener.c */
@@ -90,6 +94,17 @@ int listener_connect_for_status(int pid);
 void environment_of_rank(const struct rank *rank, struct strings *environment);
 /* Takes `variable`, which is NAME=value, and lets it replace one of that name. */
 void environment_put(struct strings *environment, char *variable);
+
+/* deaths.c */
+void deaths_declare(struct rank *rank, int status, const char *how);
+void deaths_receive(struct list *shares, const struct control_message *message,
+                    struct reader payload);
+/* Tells a rank that has just joined of the earlier deaths. */
+void deaths_tell_rank(struct rank *rank);
+void last_barrier_enter(struct rank *rank);
+/* Call it when a rank has finalized or ended. */
+void last_barrier_check(struct share *share);
+void last_barrier_release(struct share *share);
 
 /* presence.c */
 void presence_ask(const struct rank *asker, int whose);

@@ -61,7 +61,7 @@ static void send_welcome(struct rank *rank) {
     const struct job *job = rank->share->job;
     struct welcome welcome;
     memset(&welcome, 0, sizeof welcome);
-    welcome.job = job->id + ((uint64_t)rank->generation << 32);
+    welcome.job = job_id_in_generation(job, rank->generation);
     auth_derive(welcome.secret, run_key, "job", &welcome.job, sizeof welcome.job);
     welcome.size = job->size;
     welcome.app_number = job_app_of(job, rank->number);
@@ -92,7 +92,7 @@ static bool is_taken(const struct rank *rank, pid_t caller) {
 
 /* True if it keeps `fd`. */
 static bool admit(struct rank *rank, const struct agent_request *request, pid_t caller, int fd) {
-    if (!rank || rank->share->is_ending) return false;
+    if (!rank || rank->share->is_ending || rank->is_dead) return false;
     if (strncmp(request->version, PROTOCOL_VERSION, sizeof request->version) != 0) {
         rank_report(
             rank, JOB_FAILED, 1,
@@ -113,6 +113,7 @@ static bool admit(struct rank *rank, const struct agent_request *request, pid_t 
     if (ledger >= 0) send_with_descriptor(fd, "", 1, ledger);
     rank_connect(rank, fd);
     send_welcome(rank);
+    deaths_tell_rank(rank);
     return true;
 }
 

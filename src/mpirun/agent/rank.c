@@ -32,16 +32,22 @@ static struct control_message message_from(const struct rank *rank, int type, in
         .type = type, .job = rank->share->job->number, .rank = rank->number, .value = value};
 }
 
+char *rank_describe(const struct rank *rank, const char *text) {
+    const struct job *job = rank->share->job;
+    return text_format("mpirun: %srank %d (%s) on host %s %s", job->number ? "spawned " : "",
+                       rank->number, job->apps[job_app_of(job, rank->number)].arguments.items[0],
+                       this_host_name, text);
+}
+
 void rank_report(struct rank *rank, int type, int status, const char *format, ...) {
     char text[1024];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    const struct job *job = rank->share->job;
-    send_text_up(message_from(rank, type, status), "mpirun: %srank %d (%s) on host %s %s",
-                 job->number ? "spawned " : "", rank->number,
-                 job->apps[job_app_of(job, rank->number)].arguments.items[0], this_host_name, text);
+    char *line = rank_describe(rank, text);
+    send_text_up(message_from(rank, type, status), "%s", line);
+    free(line);
 }
 
 static void send_output(struct stream *stream, const char *data, size_t size) {
@@ -135,11 +141,24 @@ static bool is_crash(int wait_status) {
            WTERMSIG(wait_status) != SIGPIPE;
 }
 
+/* Whether the job is to go on without this rank, if it dies. Another MPI library would not know. */
+static bool may_die(const struct rank *rank) {
+    return parameters.mpi_ft_enable && !agent_is_terminating() && !rank->share->is_ending &&
+           rank->state != RANK_HAS_ABORTED &&
+           (!rank->protocol || rank->protocol == JOINED_BY_SLUICE);
+}
+
 static void judge_exit(struct rank *rank, int wait_status) {
     const char *how = wait_status_text(wait_status);
     int status = WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
     bool is_outside_mpi = rank->state == RANK_IS_NEW || rank->state == RANK_HAS_FINALIZED;
-    if (status && is_outside_mpi && !parameters.orte_abort_on_non_zero_status) {
+    bool has_failed_early = rank->state == RANK_IS_NEW && status &&
+                            (WIFSIGNALED(wait_status) || parameters.orte_abort_on_non_zero_status);
+    if (may_die(rank) && (rank->state == RANK_IS_IN_MPI || has_failed_early))
+        return deaths_declare(rank, status, status ? how : "exited without calling MPI_Finalize");
+    bool is_harmless =
+        !parameters.orte_abort_on_non_zero_status || (may_die(rank) && WIFSIGNALED(wait_status));
+    if (status && is_outside_mpi && is_harmless) {
         rank_report(rank, JOB_NOTE, 0, "%s; the other ranks carry on", how);
         status = 0;
     }
@@ -168,7 +187,8 @@ static void on_exit_of_rank(struct process *process, int wait_status) {
     pmi_drain(rank);
     alarm_cancel(&rank->overdue);
     rank_drain(rank);
-    if (!rank->share->is_ending) judge_exit(rank, wait_status);
+    if (!rank->share->is_ending && !rank->is_dead) judge_exit(rank, wait_status);
+    last_barrier_check(rank->share);
     keeper_send_record(rank);
     rank->share->running--;
     share_check_done(rank->share);
@@ -233,6 +253,9 @@ static void on_message(struct control_link *link, const struct control_message *
             rank->mpi_pidfd = (int)max64(syscall(SYS_pidfd_open, rank->mpi_pid, 0), 0);
         link_close(link);
         if (rank->share->job->is_adopted) release_adopted(rank);
+        last_barrier_check(rank->share);
+    } else if (message->type == RANK_LAST_BARRIER) {
+        last_barrier_enter(rank);
     } else if (message->type == RANK_PUBLISH_ADDRESS) {
         addresses_publish(rank, payload);
     } else if (message->type == RANK_PRESENCE) {
@@ -251,7 +274,10 @@ static void on_message(struct control_link *link, const struct control_message *
 static void on_overdue(struct alarm *alarm) {
     struct rank *rank = container_of(alarm, struct rank, overdue);
     rank_drain(rank);
-    rank_report(rank, JOB_FAILED, 1, "left MPI without calling MPI_Finalize");
+    if (may_die(rank))
+        deaths_declare(rank, 1, "left MPI without calling MPI_Finalize");
+    else
+        rank_report(rank, JOB_FAILED, 1, "left MPI without calling MPI_Finalize");
     share_check_done(rank->share);
 }
 
@@ -259,6 +285,8 @@ static void on_link_ended(struct control_link *link) {
     struct rank *rank = container_of(link, struct rank, link);
     if (rank->share->job->is_adopted)
         release_adopted(rank);
+    else if (may_die(rank)) /* a wrapper's exit would say no more, and may be far off */
+        alarm_set(&rank->overdue, rank->mpi_pid == rank->process.pid ? OVERDUE_MS : 0, on_overdue);
     else if (!parameters.orte_allowed_exit_without_sync)
         alarm_set(&rank->overdue, OVERDUE_MS, on_overdue);
 }

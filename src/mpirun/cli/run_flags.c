@@ -114,10 +114,10 @@ FLAG_HANDLER(take_launcher_arguments) {
 }
 
 FLAG_HANDLER(take_fault_tolerance) {
-    if (word_is_in(word_of(use->values[0]), "no,false,0")) return NULL;
-    return text_format(
-        "%s %.40s is not supported: a failed rank cannot be survived; restart from a checkpoint",
-        use->name, use->values[0]);
+    struct word name = word_of(use->values[0]);
+    if (word_is_in(name, "no,false,0")) return settings_set(use, "mpi_ft_enable", "0");
+    if (word_is_in(name, "ulfm,mpi,yes,true,1")) return settings_set(use, "mpi_ft_enable", "1");
+    return text_format("%s takes ulfm, mpi or no, not %.40s", use->name, use->values[0]);
 }
 
 FLAG_HANDLER(take_directives) {

@@ -5,6 +5,7 @@
 #include "mpirun/agent/input.h"
 #include "mpirun/cli/options.h"
 #include "mpirun/head/connections.h"
+#include "mpirun/head/deaths.h"
 #include "mpirun/head/ending.h"
 #include "mpirun/head/runs.h"
 #include "mpirun/head/spawn.h"
@@ -123,9 +124,19 @@ static void note_failure(const struct control_message *message, struct reader pa
     (is_certain ? ending_fail : ending_fail_unless_signalled)(message->value, report);
 }
 
+static void note_death(const struct control_message *message, struct reader payload) {
+    struct job_run *run = run_find(message->job);
+    if (!run || run->is_dismissed) return;
+    if (deaths_are_survivable(run)) return deaths_note_rank(run, message, payload);
+    struct control_message failure = *message;
+    failure.value = message->value ? message->value : 1;
+    note_failure(&failure, payload);
+}
+
 static void note_lost_host(int host, const char *reason) {
     char *report = text_format("mpirun: %s", reason);
-    if (runs_lose_host(host, reason)) ending_lose_host(report);
+    bool is_survived = deaths_note_host(host, reason);
+    if (runs_lose_host(host, reason) && !is_survived) ending_lose_host(report);
     free(report);
 }
 
@@ -145,6 +156,9 @@ static void receive(const struct control_message *message, struct reader payload
     case JOB_FAILED:
     case JOB_CRASHED:
         if (!is_dismissed(message->job)) note_failure(message, payload);
+        break;
+    case JOB_RANK_DIED:
+        note_death(message, payload);
         break;
     case JOB_NONFATAL_EXIT:
         ending_note_error(message->value, options.is_quiet ? NULL : take_text(&payload));
@@ -173,6 +187,7 @@ static void receive(const struct control_message *message, struct reader payload
     case HOST_READY:
     case HOST_STARTED:
     case HOST_DONE:
+    case HOST_AT_BARRIER:
     case JOB_REFUSED:
         runs_receive(message, payload);
         break;
@@ -220,6 +235,7 @@ int head_run(struct job *job) {
     alarm_cancel(&timeout);
     tree_flush();
     agent_close();
+    deaths_conclude();
     if (!profile_finish()) ending_note_error(1, NULL);
 
     output_finish();

@@ -92,3 +92,8 @@ void app_search_first(struct app *app, const char *folders);
 
 void job_put(struct bytes *payload, const struct job *job);
 struct job *job_take(struct reader payload);
+
+/* Each time that its ranks initialise MPI, they are a job of their own to the library. */
+static inline uint64_t job_id_in_generation(const struct job *job, int generation) {
+    return job->id + ((uint64_t)generation << 32);
+}

@@ -1,6 +1,7 @@
 #include "mpirun/head/runs.h"
 
 #include "mpirun/cli/options.h"
+#include "mpirun/head/deaths.h"
 #include "mpirun/placement/map.h"
 #include "mpirun/report/output.h"
 #include "mpirun/report/profile/profile.h"
@@ -39,6 +40,7 @@ static void run_free(struct job_run *run) {
     if (run->is_launched) tell_all(run, JOB_FORGET, 0);
     list_remove(&run->node);
     for (int i = 0; i < run->job->app_count; i++) pool_free(&run->pools[i]);
+    deaths_forget_run(run);
     unmap_job(run->job);
     job_free(run->job);
     map_clear(&run->connections);
@@ -178,14 +180,16 @@ static void advance_all(void) {
     list_for_each (node, &runs) advance(container_of(node, struct job_run, node));
 }
 
-static bool is_busy_on(const struct job_run *run, int host) {
-    return host < run->job->known_hosts && run->is_busy[host];
+bool run_is_busy_on(const struct job_run *run, int host) {
+    return run->is_busy && host < run->job->known_hosts && run->is_busy[host];
 }
 
 static void finish_on(struct job_run *run, int host) {
-    if (!is_busy_on(run, host)) return;
+    if (!run_is_busy_on(run, host)) return;
     run->is_busy[host] = false;
-    if (--run->busy_hosts == 0) run_free(run);
+    run->busy_hosts--;
+    deaths_note_arrival(run, host);
+    if (run->busy_hosts == 0) run_free(run);
 }
 
 void runs_receive(const struct control_message *message, struct reader payload) {
@@ -194,6 +198,7 @@ void runs_receive(const struct control_message *message, struct reader payload) 
         struct host *host = &hosts[message->host];
         memcpy(&host->shape, take_bytes(&payload, sizeof host->shape), sizeof host->shape);
         host->state = HOST_IS_READY;
+        deaths_tell_host(message->host);
         list_for_each (node, &runs) {
             struct job_run *waiter = container_of(node, struct job_run, node);
             if (--waiter->awaited_agents <= 0) advance(waiter);
@@ -201,7 +206,10 @@ void runs_receive(const struct control_message *message, struct reader payload) 
     } else if (run && message->type == HOST_STARTED) {
         if (--run->starting_hosts == 0) events->started(run);
     } else if (run && message->type == HOST_DONE) {
+        deaths_note_finalized(message->value);
         finish_on(run, message->host);
+    } else if (run && message->type == HOST_AT_BARRIER) {
+        deaths_note_arrival(run, message->host);
     } else if (run) {
         refuse(run, message->value, take_text(&payload));
     }
@@ -220,7 +228,7 @@ bool runs_lose_host(int host, const char *reason) {
     if (!hosts[host].loss) hosts[host].loss = text_copy(reason);
     list_for_each (node, &runs) {
         struct job_run *run = container_of(node, struct job_run, node);
-        was_busy |= is_busy_on(run, host);
+        was_busy |= run_is_busy_on(run, host);
         finish_on(run, host);
     }
     advance_all();

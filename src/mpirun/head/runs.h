@@ -23,6 +23,9 @@ struct job_run {
     bool awaits_init;       /* a parent waits for its ranks to call MPI_Init */
     int protocol;           /* an enum join_protocol, or 0 until a rank has called it */
     char *exit_before_init; /* the report of a rank that ended without initialising */
+    /* For deaths.c: two sets, and how many last barriers are over. */
+    struct map dead_ranks, arrived_hosts;
+    int barriers;
 };
 
 extern struct list runs;
@@ -37,10 +40,11 @@ void runs_init(const struct run_events *events);
 /* Takes the job. `request` is NULL for the first. */
 void run_begin(struct job *job, const struct control_message *request);
 struct job_run *run_find(int job);
+bool run_is_busy_on(const struct job_run *run, int host);
 /* Ends one job, as runs_end() does all. It may free the run. */
 void run_dismiss(struct job_run *run, int signal_number);
 
-/* Handles HOST_READY, HOST_STARTED, HOST_DONE and JOB_REFUSED. */
+/* Handles HOST_READY, HOST_STARTED, HOST_DONE, HOST_AT_BARRIER and JOB_REFUSED. */
 void runs_receive(const struct control_message *message, struct reader payload);
 /* Passes a message on to the agent of the rank that it names. */
 void runs_route(struct control_message message, struct reader payload);

@@ -184,6 +184,15 @@ void pool_drop_own_host(struct host_pool *pool) {
     drop_excluded(pool);
 }
 
+void pool_drop_lost_hosts(struct host_pool *pool) {
+    int lost = 0;
+    for (int i = 0; i < pool->count; i++) lost += hosts[pool->offers[i].host].state == HOST_IS_LOST;
+    if (lost == 0 || lost == pool->count) return;
+    for (int i = 0; i < pool->count; i++)
+        pool->offers[i].is_excluded |= hosts[pool->offers[i].host].state == HOST_IS_LOST;
+    drop_excluded(pool);
+}
+
 void pool_free(struct host_pool *pool) {
     free(pool->offers);
     free(pool->sequence);

@@ -60,6 +60,8 @@ void pool_free(struct host_pool *pool);
 char *pool_read(struct host_pool *pool, const char *list, const char *file);
 
 void pool_drop_own_host(struct host_pool *pool);
+/* Does nothing if that would leave no host, so that the refusal names the loss. */
+void pool_drop_lost_hosts(struct host_pool *pool);
 
 /* Replaces the pool, from which +nN picks a host, with one whose sequence is in the order of the
  * ranks. `slots` gets a text for each rank, empty if it has none, or stays empty if none has. */

@@ -287,6 +287,7 @@ char *map_read_pools(struct job *job, struct host_pool *pools) {
     for (int host = 0; host < host_count; host++) hosts[host].is_named = false;
     for (int i = 0; i < job->app_count && !error; i++)
         error = pool_read(&pools[i], job->apps[i].hosts, job->apps[i].host_file);
+    for (int i = 0; i < job->app_count && !error; i++) pool_drop_lost_hosts(&pools[i]);
     if (!error && job->rank_file) error = rank_file_read(pools, &job->slots, job->rank_file);
     for (int i = 0; i < job->app_count && !error && job->policy.avoids_own_host; i++) {
         int length = pools[i].sequence_length;

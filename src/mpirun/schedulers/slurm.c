@@ -61,8 +61,11 @@ bool slurm_variable_misleads_srun(const char *variable) {
 void slurm_add_step_command(struct strings *command, const struct strings *names) {
     char *words = text_format("srun --nodes=%d --ntasks=%d --ntasks-per-node=1 --overlap --whole "
                               "--cpu-bind=none --mpi=none --export=ALL --chdir=/ --quiet "
-                              "--kill-on-bad-exit=1 --wait=0 %s --nodelist",
-                              names->count, names->count, parameters.plm_slurm_args);
+                              "%s --wait=0 %s --nodelist",
+                              names->count, names->count,
+                              parameters.mpi_ft_enable ? "--kill-on-bad-exit=0 --no-kill"
+                                                       : "--kill-on-bad-exit=1",
+                              parameters.plm_slurm_args);
     char *list = host_list_compress(names);
     strings_add_words(command, words, " \t");
     strings_add(command, list);

@@ -163,8 +163,10 @@ static void add_child(const int *numbers, char *const *names, int count) {
 }
 
 static void add_branches(const int *numbers, char *const *names, int count) {
+    /* Where the job is to outlive a host, no agent may depend on another. */
+    bool is_flat = !remote_allows_tree() || parameters.mpi_ft_enable;
     int64_t branches =
-        count > parameters.routed_radix && remote_allows_tree() ? parameters.routed_radix : count;
+        count > parameters.routed_radix && !is_flat ? parameters.routed_radix : count;
     for (int64_t i = 0; i < branches; i++) {
         int first = (int)(i * count / branches), next = (int)((i + 1) * count / branches);
         add_child(numbers + first, names + first, next - first);

@@ -24,12 +24,12 @@ enum tree_message {
     TREE_ADDRESS,
 
     /* To the head */
-    HOST_READY,           /* its cores, threads, packages and NUMA nodes */
-    HOST_LOST,            /* why */
-    HOST_STARTED,         /* its ranks of the job */
-    HOST_DONE,            /* they have ended, and all their output has been sent */
-    JOB_REFUSED,          /* value: exit status; why the ranks could not start */
-    JOB_FAILED,           /* value: exit status; why */
+    HOST_READY,   /* its cores, threads, packages and NUMA nodes */
+    HOST_LOST,    /* why */
+    HOST_STARTED, /* its ranks of the job */
+    HOST_DONE,    /* they have ended, and all their output is sent; value: how many finalized */
+    JOB_REFUSED,  /* value: exit status; why the ranks could not start */
+    JOB_FAILED,   /* value: exit status; why */
     JOB_NONFATAL_EXIT,    /* the same after MPI_Finalize, where the other ranks may finish */
     JOB_JOINED,           /* a rank has initialised MPI; value: enum join_protocol */
     JOB_EXIT_BEFORE_INIT, /* a rank has ended before that; what to say if others wait for it */
@@ -57,6 +57,12 @@ enum tree_message {
 
     /* To the head, which repeats it to all agents */
     JOB_FENCE, /* see pmi/fence.c */
+
+    /* With mpi_ft_enable; see head/deaths.h. The last goes to agents, and the others to the head.
+     */
+    JOB_RANK_DIED,   /* value: exit status; why, and the rank's generation */
+    HOST_AT_BARRIER, /* the head answers all agents with RANK_LAST_BARRIER */
+    JOB_DEATHS,      /* value: the number of the first; a struct sluice_peer for each */
 };
 
 /* How a rank found its job. */

@@ -1,0 +1,112 @@
+#include "mpirun/head/deaths.h"
+
+#include "config/parameters.h"
+#include "mpirun/head/ending.h"
+#include "mpirun/report/output.h"
+#include "sluice/transport.h"
+
+#include <stdlib.h>
+
+static struct bytes names; /* a struct sluice_peer for each death */
+static int finalized_ranks, first_status;
+
+static int death_count(void) {
+    return (int)(names.size / sizeof(struct sluice_peer));
+}
+
+static void tell(int host, int first) {
+    size_t start = first * sizeof(struct sluice_peer);
+    if (start == names.size) return;
+    send_down((struct control_message){.type = JOB_DEATHS, .host = host, .value = first},
+              names.data + start, names.size - start);
+}
+
+void deaths_tell_host(int host) {
+    tell(host, 0);
+}
+
+bool deaths_are_survivable(const struct job_run *run) {
+    return parameters.mpi_ft_enable && !ending_has_begun() &&
+           (!run->awaits_init || run->has_met_a_job);
+}
+
+/* Its slot becomes free, so that a replacement is started there. */
+static bool record(struct job_run *run, int rank, int generation, int status) {
+    if (map_get(&run->dead_ranks, rank)) return false;
+    if (!map_put(&run->dead_ranks, rank, run)) allocated(NULL);
+    hosts[rank_map_host(&run->job->map, rank)].ranks--;
+    struct sluice_peer name;
+    memset(&name, 0, sizeof name);
+    name.job = job_id_in_generation(run->job, generation);
+    name.rank = rank;
+    if (!names.size) first_status = status;
+    buffer_add(&names, &name, sizeof name);
+    return true;
+}
+
+void deaths_forget_run(struct job_run *run) {
+    for (size_t i = 0; i < run->dead_ranks.capacity; i++)
+        if (run->dead_ranks.slots[i].value)
+            hosts[rank_map_host(&run->job->map, (int)run->dead_ranks.slots[i].key)].ranks++;
+    map_clear(&run->dead_ranks);
+    map_clear(&run->arrived_hosts);
+}
+
+void deaths_note_rank(struct job_run *run, const struct control_message *message,
+                      struct reader payload) {
+    if (message->rank < 0 || message->rank >= run->job->size) die_garbled();
+    const char *report = take_text(&payload);
+    int generation = take_number(&payload, 1, INT32_MAX), first = death_count();
+    if (!record(run, message->rank, generation, message->value)) return;
+    tell(ALL_HOSTS, first);
+    char *line = text_format("%s; the job goes on", report);
+    output_say(line);
+    free(line);
+}
+
+bool deaths_note_host(int host, const char *reason) {
+    list_for_each (node, &runs) {
+        const struct job_run *run = container_of(node, struct job_run, node);
+        if (run_is_busy_on(run, host) && !deaths_are_survivable(run)) return false;
+    }
+    int first = death_count();
+    list_for_each (node, &runs) {
+        struct job_run *run = container_of(node, struct job_run, node);
+        if (!run_is_busy_on(run, host)) continue;
+        rank_map_for_each (rank, &run->job->map, host) record(run, rank, run->barriers + 1, 1);
+    }
+    if (death_count() == first) return true;
+    tell(ALL_HOSTS, first);
+    char *line = text_format("mpirun: the job goes on without the %d rank%s of host %s; %s",
+                             death_count() - first, death_count() - first == 1 ? "" : "s",
+                             hosts[host].name, reason);
+    output_say(line);
+    free(line);
+    return true;
+}
+
+/* `arrived_hosts` has only hosts that are still busy. */
+void deaths_note_arrival(struct job_run *run, int host) {
+    if (!run_is_busy_on(run, host))
+        map_remove(&run->arrived_hosts, host);
+    else if (!map_put(&run->arrived_hosts, host, run))
+        allocated(NULL);
+    if (!run->busy_hosts || (int)run->arrived_hosts.count < run->busy_hosts) return;
+    map_clear(&run->arrived_hosts);
+    run->barriers++;
+    send_down((struct control_message){0, RANK_LAST_BARRIER, ALL_HOSTS, .job = run->job->number},
+              NULL, 0);
+}
+
+void deaths_note_finalized(int ranks) {
+    finalized_ranks += ranks;
+}
+
+void deaths_conclude(void) {
+    if (!names.size) return;
+    char *line = text_format("mpirun: %d rank%s died, and %d finalized", death_count(),
+                             death_count() == 1 ? "" : "s", finalized_ranks);
+    output_say(line);
+    free(line);
+    if (!finalized_ranks) ending_note_error(first_status ? first_status : 1, NULL);
+}
