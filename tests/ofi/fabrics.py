@@ -1,6 +1,8 @@
 """The ofi transport on a stand-in for Slingshot, EFA and Omni-Path (stand_in.c), with no flag that
 asks for it: a made-up /sys has the cards."""
 
+import ctypes
+import platform
 import re
 import tempfile
 import unittest
@@ -12,6 +14,9 @@ from launching import SIMULATED
 LARGE = PROGRAMS / "large"
 CARD_FILES = {"cxi": "class/cxi/cxi0", "efa": "bus/pci/drivers/efa/0000:10:00.0",
               "opx": "bus/pci/drivers/hfi1/0000:10:00.0"}
+USERFAULTFD, USER_MODE_ONLY = {"x86_64": 323, "aarch64": 282}.get(platform.machine(), -1), 1
+needs_userfaultfd = unittest.skipIf(ctypes.CDLL(None).syscall(USERFAULTFD, USER_MODE_ONLY) < 0,
+                                    "userfaultfd is not allowed here")
 
 
 def job(fabric, *command, ranks=2, nodes=(0,), flags=(), env=None, **settings):
@@ -48,11 +53,6 @@ class Fabrics(unittest.TestCase):
                  for line in re.findall("^domain (.*)$", outcome.stdout, re.MULTILINE)]
         return {(int(each["rank"]), int(each["card"])): each for each in found}
 
-    def needs_userfaultfd(self, outcome):
-        if "allow userfaultfd" in outcome.stderr:
-            self.skipTest("userfaultfd is not allowed here")
-        return outcome
-
     def test_each_provider_conforms(self):
         for fabric in CARD_FILES:
             outcome = job(fabric, PREFIX / "bin" / "sluice_conformance", "order", "truncation",
@@ -75,13 +75,15 @@ class Fabrics(unittest.TestCase):
             self.assertEqual(not re.search("^0 0$", output, re.MULTILINE), has_atomics)
         self.assertGreater(run("efa", "model")[0], 0)
 
+    @needs_userfaultfd
     def test_slingshot_keeps_its_cache_and_its_queue(self):
-        domain = self.domains(self.needs_userfaultfd(job("cxi", PROGRAMS / "untouched")))[0, 0]
+        domain = self.domains(job("cxi", PROGRAMS / "untouched"))[0, 0]
         self.assertEqual((domain["monitor"], domain["maps"], domain["queue"]),
                          ("userfaultfd", "0", "131072"))
 
+    @needs_userfaultfd
     def test_omni_path_opens_and_takes_one_card(self):
-        domains = self.domains(self.needs_userfaultfd(job("opx", nodes=(0, 0))))
+        domains = self.domains(job("opx", nodes=(0, 0)))
         self.assertEqual(set(domains), {(0, 0), (1, 1)})
         self.assertNotEqual(domains[0, 0]["sent"], "0")
 

@@ -104,8 +104,8 @@ void fi_freeinfo(struct fi_info *info) {
     REAL(fi_freeinfo)(info);
 }
 
-const char *fi_strerror(int error) {
-    return REAL(fi_strerror)(error);
+const char *fi_strerror(int errnum) {
+    return REAL(fi_strerror)(errnum);
 }
 
 static int nic_close(struct fid *nic) {
@@ -133,6 +133,7 @@ static struct fid_nic *nic_of(int card) {
 
 static void rename_to(char **name, const char *text) {
     free(*name);
+    REQUIRE(text);
     *name = strdup(text);
 }
 
@@ -160,12 +161,12 @@ static int needed_mr_mode(void) {
 }
 
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
-               const struct fi_info *hints, struct fi_info **offers) {
+               const struct fi_info *hints, struct fi_info **info) {
     REQUIRE(!node && !service && !flags && hints);
     /* util_mem_monitor.c: it is read once, and the default patches the allocator. */
     const char *chosen = getenv("FI_MR_CACHE_MONITOR");
     if (!*monitor) snprintf(monitor, sizeof monitor, "%s", chosen ? chosen : "memhooks");
-    *offers = NULL;
+    *info = NULL;
     if (version > fi_version()) return -FI_ENOSYS; /* fabric.c */
     if (needed_mr_mode() & ~hints->domain_attr->mr_mode) return -FI_ENODATA;
     if (is("opx") && !(hints->mode & FI_CONTEXT2)) return -FI_ENODATA; /* fi_opx(7) */
@@ -191,12 +192,12 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
         offer->ep_attr->mem_tag_format = TAG_FORMAT >> (is("cxi") ? 64 - CXI_TAG_BITS : 0);
         if (offer->nic) fi_close(&offer->nic->fid);
         offer->nic = nic_of(card);
-        offer->next = *offers;
-        *offers = offer;
+        offer->next = *info;
+        *info = offer;
     }
     fi_freeinfo(offer_of_tcp);
     offer_of_tcp = tcp;
-    return *offers ? 0 : -FI_ENODATA;
+    return *info ? 0 : -FI_ENODATA;
 }
 
 static int region_close(struct fid *fid) {
@@ -431,8 +432,8 @@ static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct f
     return 0;
 }
 
-int fi_fabric(struct fi_fabric_attr *wish, struct fid_fabric **fabric, void *context) {
-    REQUIRE(is(wish->prov_name));
+int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context) {
+    REQUIRE(is(attr->prov_name));
     int result = REAL(fi_fabric)(offer_of_tcp->fabric_attr, fabric, context);
     if (result) return result;
     if (!real_fabric_calls) {

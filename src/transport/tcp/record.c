@@ -73,7 +73,8 @@ void tcp_records_stop(struct tcp_stream *stream) {
 }
 
 /* Makes a record of what follows the first `skip` bytes. Short parts are gathered for it. */
-static void seal(struct tcp_stream *stream, const struct iovec *parts, int count, size_t skip) {
+static struct tcp_buffer *seal(struct tcp_stream *stream, const struct iovec *parts, int count,
+                               size_t skip) {
     struct tcp_records *records = stream->records;
     struct tcp_buffer *buffer = tcp_buffer_need(stream->tcp, &records->out);
     char *body = buffer->bytes + sizeof(struct tcp_record_header);
@@ -96,6 +97,7 @@ static void seal(struct tcp_stream *stream, const struct iovec *parts, int count
     cipher_seal(&records->sealer, body, plain, length);
     buffer->end = sizeof header + length + records->sealer.tag_size;
     records->unsent = length;
+    return buffer;
 }
 
 size_t tcp_records_write(struct tcp_stream *stream, const struct iovec *parts, int count) {
@@ -103,8 +105,7 @@ size_t tcp_records_write(struct tcp_stream *stream, const struct iovec *parts, i
     size_t total = 0, done = 0;
     for (int i = 0; i < count; i++) total += parts[i].iov_len;
     while (done < total) {
-        if (!records->out) seal(stream, parts, count, done);
-        struct tcp_buffer *buffer = records->out;
+        struct tcp_buffer *buffer = records->out ? records->out : seal(stream, parts, count, done);
         struct iovec rest = {buffer->bytes + buffer->start, tcp_buffer_used(buffer)};
         buffer->start += tcp_send_raw(stream, &rest, 1);
         if (tcp_buffer_used(buffer)) break;

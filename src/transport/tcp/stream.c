@@ -254,7 +254,8 @@ static void stream_leave(struct tcp_stream *stream, bool has_failed) {
 void tcp_stream_disconnect(struct sluice_link *link) {
     struct tcp_stream *trunk = link->state;
     link->state = NULL;
-    list_for_each (node, &trunk->rails) stream_leave(tcp_rail_at(node), link->has_failed);
+    while (!list_is_empty(&trunk->rails))
+        stream_leave(tcp_rail_at(list_pop(&trunk->rails)), link->has_failed);
     stream_leave(trunk, link->has_failed);
 }
 
