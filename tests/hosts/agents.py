@@ -71,7 +71,7 @@ class Agents(JobTest):
             job, (_, up) = self.bytes_at_the_head("-H", hosts, ACTOR, "ring")
             self.assertEqual(job.returncode, 0, job.stderr)
             sizes.append(up)
-        self.assertLess(sizes[1], sizes[0] + 24 * 40)  # less than any address, for 24 more ranks
+        self.assertLess(sizes[1], sizes[0] + 24 * 10)  # the header of an address alone has 24
 
     def test_the_gpus_and_folders_of_the_head_stay_there_unless_named(self):
         lines = self.lines_of("-H", "localhost,a", "-x", "TMP", "sh", "-c",

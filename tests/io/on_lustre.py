@@ -36,7 +36,8 @@ class Stripes(JobTest):
         return max(map(len, ranks.values()))
 
     def test_hints_lay_out_a_new_file_and_each_server_has_one_writer(self):
-        self.assertEqual(self.write("striping_unit 200000 striping_factor 3"), "262144 3 3")
+        self.assertEqual(self.write("striping_unit 200000 striping_factor 3",
+                                    settings=["IN_TWO_CALLS=1"]), "262144 3 3")
         self.assertEqual(self.writers(256 * KIB, 3), 1)
         self.assertEqual(self.write("striping_unit 65536 striping_factor 2"), "262144 3 3")
 

@@ -37,7 +37,10 @@ int main(int argc, char **argv) {
     MPI_File_set_view(file, START + world_rank * PIECE, MPI_BYTE, tile, "native", MPI_INFO_NULL);
     char *written = must_allocate(size, 1), *found = must_allocate(size, 1);
     for (int i = 0; i < size; i++) written[i] = (char)(i % 251 + world_rank);
-    EXPECT_EQUAL(MPI_File_write_at_all(file, 0, written, size, MPI_BYTE, MPI_STATUS_IGNORE), 0);
+    int first = getenv("IN_TWO_CALLS") ? size / 3 : size;
+    EXPECT_EQUAL(MPI_File_write_all(file, written, first, MPI_BYTE, MPI_STATUS_IGNORE), 0);
+    EXPECT_EQUAL(
+        MPI_File_write_all(file, written + first, size - first, MPI_BYTE, MPI_STATUS_IGNORE), 0);
     EXPECT_EQUAL(MPI_File_read_at_all(file, 0, found, size, MPI_BYTE, MPI_STATUS_IGNORE), 0);
     EXPECT(memcmp(written, found, size) == 0);
     free(written);
