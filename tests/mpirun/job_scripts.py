@@ -265,7 +265,7 @@ DIFFERENT = [
 
 # A line with one of these gets a note that it is left out. Any other line runs in silence.
 NOTED = ["omp,compact", "I_MPI_PIN_RESPECT_CPUSET", "btl_openib_cpc_include", "osc",
-         "mpi_cuda_support", "opal_common_ucx_opal_mem_hooks"]
+         "opal_common_ucx_opal_mem_hooks"]
 
 
 class JobScripts(MachineTest):
