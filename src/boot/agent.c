@@ -229,9 +229,11 @@ static int send_request(struct agent_socket listener, const struct agent_request
 static int take_welcome(int rank, const char *payload, size_t size) {
     struct welcome welcome = {0};
     if (size >= sizeof welcome) memcpy(&welcome, payload, sizeof welcome);
-    if (rank < 0 || rank >= welcome.size || size < sizeof welcome + welcome.map_bytes ||
-        !rank_map_load(&boot.map, welcome.size, payload + sizeof welcome, welcome.map_bytes))
+    if (rank < 0 || rank >= welcome.size || size < sizeof welcome + welcome.map_bytes)
         return launcher_gone();
+    /* The agent has checked the map, so only memory can be lacking. */
+    if (!rank_map_load(&boot.map, welcome.size, payload + sizeof welcome, welcome.map_bytes))
+        return error_no_memory("the list of ranks");
     boot.rank = rank;
     boot.size = welcome.size;
     memcpy(boot.secret, welcome.secret, sizeof boot.secret);
