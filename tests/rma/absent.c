@@ -4,6 +4,7 @@
 #include "windows.h"
 
 #include <glob.h>
+#include <sched.h>
 #include <signal.h>
 
 enum { TARGET = 1, LONG_RUN = 40000, REGIONS = 100 };
@@ -111,6 +112,8 @@ static void scatter(void) {
     MPI_Datatype spaced;
     MPI_Type_vector(RUNS, 1, 2, MPI_INT64_T, &spaced);
     MPI_Type_commit(&spaced);
+    while (has_progress_thread())
+        sched_yield(); /* one that has been joined is listed a little longer */
     struct test_window w = window_open(CREATED, 2 * sizeof values);
     for (int turn = 1; turn <= 2; turn++) {
         pid_t target = send_target_away();
