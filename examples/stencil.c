@@ -128,7 +128,8 @@ int main(int argc, char **argv) {
         start_afresh();
     else
         rejoin(parent, -1);
-    long last_step = argc == 3 && strtol(argv[1], NULL, 10) == rank ? strtol(argv[2], NULL, 10) : -1;
+    long last_step =
+        argc == 3 && strtol(argv[1], NULL, 10) == rank ? strtol(argv[2], NULL, 10) : -1;
 
     while (saved.step < STEPS) {
         int error = 0;

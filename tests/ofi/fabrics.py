@@ -8,7 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from jobs import PREFIX, PROGRAMS, mpirun
+from jobs import PREFIX, PROGRAMS, mpirun, not_under_sanitizers
 from launching import SIMULATED
 
 LARGE = PROGRAMS / "large"
@@ -52,6 +52,12 @@ class Fabrics(unittest.TestCase):
         found = [dict(word.split("=") for word in line.split())
                  for line in re.findall("^domain (.*)$", outcome.stdout, re.MULTILINE)]
         return {(int(each["rank"]), int(each["card"])): each for each in found}
+
+    @not_under_sanitizers("their library must be the first that is loaded")
+    def test_cards_take_a_gpus_memory_if_the_driver_is_there_at_the_start(self):
+        gpu = PROGRAMS.parent / "gpu"
+        self.domains(job("cxi", gpu / "messages", "ofi_tagged_transfers", nodes=(0, 0), flags=(
+            "--mca", "gpu_ipc", 0, "-x", f"LD_PRELOAD={gpu}/stand-in/libcuda.so.1")))
 
     def test_each_provider_conforms(self):
         for fabric in CARD_FILES:

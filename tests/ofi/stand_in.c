@@ -6,8 +6,9 @@
  *   STAND_IN_FABRIC                  cxi, efa or opx
  *   STAND_IN_FABRIC_CARDS            how many, 1 by default; card N is PCI device 0000:1N:00.0
  *   STAND_IN_FABRIC_VERSION          of libfabric, such as 1.17
- *   STAND_IN_FABRIC_DOWN, _BROKEN, _DEAF   a card with no link, that does not open, or sends
- * nothing STAND_IN_FABRIC_NO_USERFAULTFD   the kernel refuses that call
+ *   STAND_IN_FABRIC_DOWN, _BROKEN    a card with no link, or that does not open
+ *   STAND_IN_FABRIC_DEAF             a card that sends nothing
+ *   STAND_IN_FABRIC_NO_USERFAULTFD   the kernel refuses that call
  *
  * When a domain closes, it prints a line of what was done with it. */
 #include <dlfcn.h>
@@ -58,6 +59,7 @@ struct fake_region {
     struct fid_mr mr, *real;
     struct fake_domain *domain;
     const char *start, *end;
+    intptr_t to_bytes; /* from a GPU's address to where the stand-in for CUDA has its bytes */
     uint64_t access;
     bool is_bound, is_enabled, has_receives;
 };
@@ -170,7 +172,8 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
     if (version > fi_version()) return -FI_ENOSYS; /* fabric.c */
     if (needed_mr_mode() & ~hints->domain_attr->mr_mode) return -FI_ENODATA;
     if (is("opx") && !(hints->mode & FI_CONTEXT2)) return -FI_ENODATA; /* fi_opx(7) */
-    struct fi_info *tcp = ask_tcp(hints->caps);
+    if (hints->caps & FI_HMEM && !(hints->domain_attr->mr_mode & FI_MR_HMEM)) return -FI_ENODATA;
+    struct fi_info *tcp = ask_tcp(hints->caps & ~FI_HMEM);
     if (!tcp) return -FI_ENODATA;
     for (int card = setting("STAND_IN_FABRIC_CARDS", 1) - 1; card >= 0; card--) {
         char name[32];
@@ -189,14 +192,18 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
         /* efa_user_info.c: a caller that can register its buffers is made to. */
         offer->domain_attr->mr_mode =
             needed_mr_mode() | (is("efa") ? hints->domain_attr->mr_mode & FI_MR_LOCAL : 0);
+        offer->caps |= hints->caps & FI_HMEM;
+        if (hints->caps & FI_HMEM) offer->domain_attr->mr_mode |= FI_MR_HMEM;
         offer->ep_attr->mem_tag_format = TAG_FORMAT >> (is("cxi") ? 64 - CXI_TAG_BITS : 0);
         if (offer->nic) fi_close(&offer->nic->fid);
         offer->nic = nic_of(card);
         offer->next = *info;
         *info = offer;
     }
-    fi_freeinfo(offer_of_tcp);
-    offer_of_tcp = tcp;
+    /* All cards open the real provider by one offer, so that is the widest. */
+    bool is_narrower = offer_of_tcp && offer_of_tcp->caps & ~tcp->caps & (FI_RMA | FI_ATOMIC);
+    fi_freeinfo(is_narrower ? tcp : offer_of_tcp);
+    if (!is_narrower) offer_of_tcp = tcp;
     return *info ? 0 : -FI_ENODATA;
 }
 
@@ -258,6 +265,24 @@ static int region_open(struct fid *fid, const void *start, size_t size, uint64_t
     return 0;
 }
 
+/* fi_mr(3): a device's memory is registered by this call alone, and always needs its descriptor. */
+static int region_open_on_device(struct fid *fid, const struct fi_mr_attr *wish, uint64_t flags,
+                                 struct fid_mr **mr) {
+    struct fake_domain *domain = container_of(fid->ops, struct fake_domain, ops);
+    char *(*bytes_of)(const void *) = dlsym(RTLD_DEFAULT, "stand_in_bytes");
+    REQUIRE(domain->mr_mode & FI_MR_HMEM && wish->iface == FI_HMEM_CUDA && wish->iov_count == 1);
+    char *start = wish->mr_iov->iov_base;
+    REQUIRE(bytes_of && wish->device.cuda == setting("OMPI_COMM_WORLD_RANK", 0) % 2);
+    int result = region_open(fid, start, wish->mr_iov->iov_len, wish->access, wish->offset,
+                             wish->requested_key, flags, mr, wish->context);
+    if (!result) container_of(*mr, struct fake_region, mr)->to_bytes = bytes_of(start) - start;
+    return result;
+}
+
+static char *bytes_at(const void *buffer, const struct fake_region *region) {
+    return (char *)buffer + (region ? region->to_bytes : 0);
+}
+
 static struct fake_domain *check_post(struct fid_ep *ep, const void *buffer, size_t size,
                                       struct fake_region *region, uint64_t access, void *context) {
     struct fake_domain *domain = container_of(ep->fid.ops, struct fake_domain, ep_ops);
@@ -289,14 +314,16 @@ static ssize_t post_tagged_receive(struct fid_ep *ep, void *buffer, size_t size,
                                    fi_addr_t from, uint64_t tag, uint64_t ignore, void *context) {
     struct fake_domain *domain = check_post(ep, buffer, size, region, FI_RECV, context);
     if (is("cxi") && tag >> CXI_TAG_BITS) return -FI_EINVAL;
-    return domain->real_tagged->recv(ep, buffer, size, NULL, from, tag, ignore, context);
+    return domain->real_tagged->recv(ep, bytes_at(buffer, region), size, NULL, from, tag, ignore,
+                                     context);
 }
 
 static ssize_t post_tagged_send(struct fid_ep *ep, const void *buffer, size_t size, void *region,
                                 fi_addr_t to, uint64_t tag, void *context) {
     struct fake_domain *domain = check_post(ep, buffer, size, region, FI_SEND, context);
     if (domain->card == setting("STAND_IN_FABRIC_DEAF", -1)) return 0;
-    ssize_t result = domain->real_tagged->send(ep, buffer, size, NULL, to, tag, context);
+    ssize_t result =
+        domain->real_tagged->send(ep, bytes_at(buffer, region), size, NULL, to, tag, context);
     domain->sent += result ? 0 : size;
     return result;
 }
@@ -426,6 +453,7 @@ static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct f
     domain->calls.cq_open = queue_open;
     domain->regions = *(domain->real_regions = (*opened)->mr);
     domain->regions.reg = region_open;
+    domain->regions.regattr = region_open_on_device;
     (*opened)->fid.ops = &domain->ops;
     (*opened)->ops = &domain->calls;
     (*opened)->mr = &domain->regions;

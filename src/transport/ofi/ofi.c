@@ -148,6 +148,7 @@ static int start(struct ofi_endpoint *self) {
     if (self->base->channel == 0) {
         TRY(ofi_provider_choose(self->core, transport_is_named(ofi_transport.name)));
         ofi_regions_ask();
+        ofi_provider_ask_for_gpus();
     }
     self->info = ofi.info;
     snprintf(self->address.provider, PROVIDER_NAME_SIZE, "%s", ofi.info->fabric_attr->prov_name);
@@ -182,6 +183,7 @@ static enum sluice_open_result open_endpoint(struct sluice_endpoint *endpoint) {
     }
     endpoint->proves_routes = true;
     endpoint->operations = ofi_region_operations(self);
+    endpoint->memory_kinds = ofi.takes_gpus ? 1U << SLUICE_MEMORY_CUDA : 0;
     endpoint->frame_limit = PAYLOAD_LIMIT;
     endpoint->eager_limit = parameters.btl_ofi_eager_limit;
     memcpy(endpoint->address, &self->address, endpoint->address_size);

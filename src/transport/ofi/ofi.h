@@ -53,6 +53,7 @@ struct ofi_shared {
     struct ofi_library fi;
     struct fi_info *info;                          /* the chosen provider and device */
     struct fi_info *further_cards[RAIL_LIMIT - 1]; /* to stripe over, up to the first NULL */
+    bool takes_gpus;                               /* every card has FI_HMEM */
     const char *monitor; /* what FI_MR_CACHE_MONITOR was when libfabric read it */
 };
 
@@ -181,13 +182,16 @@ bool ofi_hardware_is_present(void);
 bool ofi_provider_needs_monitor(void);
 /* Sets `ofi.info` and `ofi.further_cards`. */
 int ofi_provider_choose(const struct sluice_core *core, bool software_too);
+/* Replaces the offer by one of the same card with further capabilities, if there is one. */
+bool ofi_offer_widen(struct fi_info **info, uint64_t capabilities);
+void ofi_provider_ask_for_gpus(void);
 void ofi_provider_forget(void);
 bool ofi_is_on_loopback(const struct fi_info *info);
 
 /* operation.c */
 /* NULL, with errno set, if it fails. Close the region with fi_close(). */
 struct fid_mr *ofi_memory_register(struct ofi_endpoint *self, void *address, size_t size,
-                                   uint64_t access, uint64_t key);
+                                   struct sluice_memory memory, uint64_t access, uint64_t key);
 int ofi_operations_open(struct ofi_endpoint *self);
 /* Closes the provider's endpoint too. */
 void ofi_operations_close(struct ofi_endpoint *self);

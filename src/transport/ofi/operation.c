@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/report.h"
 #include "config/parameters.h"
+#include "memory/gpu/gpu.h"
 #include "os/resources.h"
 #include "transport/ofi/ofi.h"
 
@@ -23,9 +24,20 @@ struct ofi_slab {
 };
 
 struct fid_mr *ofi_memory_register(struct ofi_endpoint *self, void *address, size_t size,
-                                   uint64_t access, uint64_t key) {
+                                   struct sluice_memory memory, uint64_t access, uint64_t key) {
     struct fid_mr *region = NULL;
-    int result = fi_mr_reg(self->domain, address, size, access, 0, key, 0, &region, NULL);
+    int result;
+    if (memory.kind == SLUICE_MEMORY_HOST) {
+        result = fi_mr_reg(self->domain, address, size, access, 0, key, 0, &region, NULL);
+    } else {
+        struct fi_mr_attr on_device = {.mr_iov = &(struct iovec){address, size},
+                                       .iov_count = 1,
+                                       .access = access,
+                                       .requested_key = key,
+                                       .iface = FI_HMEM_CUDA,
+                                       .device.cuda = gpu_device_number(memory)};
+        result = fi_mr_regattr(self->domain, &on_device, 0, &region);
+    }
     if (result == 0 && ofi.info->domain_attr->mr_mode & FI_MR_ENDPOINT) {
         result = fi_mr_bind(region, &self->ep->fid, 0);
         if (result == 0) result = fi_mr_enable(region);
@@ -37,10 +49,9 @@ struct fid_mr *ofi_memory_register(struct ofi_endpoint *self, void *address, siz
 
 /* A provider without FI_MR_PROV_KEY wants a key that is not in use; others ignore it. */
 static void *memory_pin(void *endpoint, void *address, size_t size, struct sluice_memory memory) {
-    (void)memory; /* it is the host's, since the endpoint lists no other kind */
     struct ofi_endpoint *self = endpoint;
     uint64_t access = FI_SEND | FI_RECV | (ofi.info->caps & FI_RMA ? FI_READ | FI_WRITE : 0);
-    return ofi_memory_register(self, address, size, access, self->next_key++ & UINT32_MAX);
+    return ofi_memory_register(self, address, size, memory, access, self->next_key++ & UINT32_MAX);
 }
 
 static void memory_unpin(void *endpoint, void *region) {
@@ -52,9 +63,7 @@ static bool add_slab(struct ofi_endpoint *self) {
     struct ofi_slab *slab =
         mmap(NULL, sizeof *slab, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (slab == MAP_FAILED) return false;
-    if (self->cache &&
-        !(slab->region = memory_pin(self, slab, sizeof *slab,
-                                    (struct sluice_memory){SLUICE_MEMORY_HOST, 0}))) {
+    if (self->cache && !(slab->region = memory_pin(self, slab, sizeof *slab, HOST_MEMORY))) {
         munmap(slab, sizeof *slab);
         return false;
     }
@@ -217,7 +226,8 @@ static int explain_no_packets(struct ofi_endpoint *self) {
 }
 
 int ofi_operations_open(struct ofi_endpoint *self) {
-    if (ofi.info->domain_attr->mr_mode & FI_MR_LOCAL || parameters.btl_ofi_register) {
+    if (ofi.info->domain_attr->mr_mode & FI_MR_LOCAL || parameters.btl_ofi_register ||
+        ofi.takes_gpus) {
         self->cache = self->core->cache_open(
             self->base, &(struct sluice_registrar){memory_pin, memory_unpin, self});
         if (!self->cache) return error_no_memory("the registration cache");

@@ -4,6 +4,7 @@
 #include "base/report.h"
 #include "base/words.h"
 #include "config/parameters.h"
+#include "memory/gpu/gpu.h"
 #include "os/address.h"
 #include "os/cards.h"
 #include "transport/candidates.h"
@@ -20,6 +21,7 @@
 #define CACHING_DEVICES "{bus/pci/drivers/hfi1/*:*,class/cxi/*}"
 /* An Omni-Path card has about one context for each core, so none to spare for stripes. */
 #define STRIPING_PROVIDERS "efa,cxi"
+#define GPU_PROVIDERS "efa,cxi,opx"
 
 /* Loading libfabric to ask it would cost every job a fifth of a second. */
 static bool has_device(const char *pattern) {
@@ -203,6 +205,44 @@ int ofi_provider_choose(const struct sluice_core *core, bool software_too) {
     int error = best ? keep_choice(core, best) : explain_no_choice(offers);
     ofi.fi.freeinfo(offers);
     return error;
+}
+
+bool ofi_offer_widen(struct fi_info **info, uint64_t capabilities) {
+    struct fi_info *hints = ofi.fi.dupinfo(*info), *offers = NULL, *chosen = NULL;
+    if (!hints) return false;
+    hints->caps |= capabilities;
+    hints->tx_attr->caps = hints->rx_attr->caps = 0;
+    /* For messages alone, a provider may have offered more and demanded less. */
+    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+    hints->tx_attr->inject_size = hints->ep_attr->max_msg_size = 0;
+    hints->ep_attr->max_order_raw_size = hints->ep_attr->max_order_waw_size = 0;
+    hints->domain_attr->mr_mode |=
+        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    if (capabilities & FI_HMEM) hints->domain_attr->mr_mode |= FI_MR_HMEM;
+    if (ofi.fi.getinfo((*info)->fabric_attr->api_version, NULL, NULL, 0, hints, &offers) == 0 &&
+        offers->ep_attr->max_msg_size >= PACKET_SIZE)
+        chosen = ofi.fi.dupinfo(offers);
+    ofi.fi.freeinfo(offers);
+    ofi.fi.freeinfo(hints);
+    if (!chosen) return false;
+    ofi.fi.freeinfo(*info);
+    *info = chosen;
+    return true;
+}
+
+/* A provider that is asked for FI_HMEM starts CUDA, so only a program that has loaded it asks. */
+void ofi_provider_ask_for_gpus(void) {
+    if (!parameters.gpu_rdma || !gpu_driver_is_loaded() || !is_listed(ofi.info, GPU_PROVIDERS))
+        return;
+    ofi.takes_gpus = ofi_offer_widen(&ofi.info, FI_HMEM);
+    for (int i = 0; ofi.takes_gpus && i < RAIL_LIMIT - 1 && ofi.further_cards[i]; i++)
+        ofi.takes_gpus = ofi_offer_widen(&ofi.further_cards[i], FI_HMEM);
+    if (!ofi.takes_gpus)
+        report_warning(
+            "ofi gpus",
+            "the provider %s does not take a GPU's memory, so that is copied through the "
+            "host. Use a libfabric that is built with CUDA, or `--mca gpu_rdma 0`.",
+            ofi.info->fabric_attr->prov_name);
 }
 
 void ofi_provider_forget(void) {

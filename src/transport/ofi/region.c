@@ -41,31 +41,11 @@ static bool is_wanted(const char *providers) {
     return word_next(&name, ";", &core) && word_is_in(core, providers);
 }
 
-static bool ask_for(uint64_t capabilities) {
-    struct fi_info *hints = ofi.fi.dupinfo(ofi.info), *offers = NULL, *chosen = NULL;
-    if (!hints) return false;
-    hints->caps |= capabilities | ALL_DIRECTIONS;
-    hints->tx_attr->caps = hints->rx_attr->caps = 0;
-    /* For messages alone, a provider may have offered more and demanded less. */
-    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
-    hints->tx_attr->inject_size = hints->ep_attr->max_msg_size = 0;
-    hints->ep_attr->max_order_raw_size = hints->ep_attr->max_order_waw_size = 0;
-    hints->domain_attr->mr_mode |=
-        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-    if (ofi.fi.getinfo(ofi.info->fabric_attr->api_version, NULL, NULL, 0, hints, &offers) == 0 &&
-        offers->ep_attr->max_msg_size >= PACKET_SIZE)
-        chosen = ofi.fi.dupinfo(offers);
-    ofi.fi.freeinfo(offers);
-    ofi.fi.freeinfo(hints);
-    if (!chosen) return false;
-    ofi.fi.freeinfo(ofi.info);
-    ofi.info = chosen;
-    return true;
-}
-
 void ofi_regions_ask(void) {
-    if (is_wanted(ATOMIC_PROVIDERS) && ask_for(FI_RMA | FI_ATOMIC)) return;
-    if (is_wanted(RMA_PROVIDERS)) ask_for(FI_RMA);
+    if (is_wanted(ATOMIC_PROVIDERS) &&
+        ofi_offer_widen(&ofi.info, FI_RMA | FI_ATOMIC | ALL_DIRECTIONS))
+        return;
+    if (is_wanted(RMA_PROVIDERS)) ofi_offer_widen(&ofi.info, FI_RMA | ALL_DIRECTIONS);
 }
 
 uint32_t ofi_region_operations(struct ofi_endpoint *self) {
@@ -80,7 +60,6 @@ uint32_t ofi_region_operations(struct ofi_endpoint *self) {
  * window. Its top bit keeps it apart from the keys of buffers, which count up from 0. */
 void *ofi_region_open(struct sluice_endpoint *endpoint, void *address, size_t size,
                       struct sluice_memory memory, struct sluice_ticket *ticket) {
-    (void)memory; /* it is the host's, since the endpoint lists no other kind */
     const struct fi_domain_attr *domain = ofi.info->domain_attr;
     if (!is_wanted(RMA_PROVIDERS)) return NULL;
     struct fid_mr *region = NULL;
@@ -88,7 +67,7 @@ void *ofi_region_open(struct sluice_endpoint *endpoint, void *address, size_t si
     errno = EOPNOTSUPP;
     if (ofi.info->caps & FI_RMA && domain->mr_key_size - 1 < sizeof key &&
         !auth_random(&key, sizeof key))
-        region = ofi_memory_register(endpoint->state, address, size, ALL_DIRECTIONS,
+        region = ofi_memory_register(endpoint->state, address, size, memory, ALL_DIRECTIONS,
                                      (key | 1ULL << 63) >> 8 * (sizeof key - domain->mr_key_size));
     if (!region) {
         report_warning(

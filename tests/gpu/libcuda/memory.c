@@ -219,6 +219,11 @@ static void *bytes_of(const struct allocation *allocation, CUdeviceptr address) 
     return (void *)(allocation ? allocation->backing + (address - allocation->base) : address);
 }
 
+void *stand_in_bytes(CUdeviceptr address) {
+    LOCKED;
+    return bytes_of(allocation_at(address), address);
+}
+
 void copy_now(CUdeviceptr to, CUdeviceptr from, size_t size) {
     struct allocation *target = allocation_at(to), *source = allocation_at(from);
     struct iovec here = {bytes_of(target, to), size}, there = {bytes_of(source, from), size};
