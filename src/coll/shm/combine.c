@@ -35,7 +35,7 @@ static void combine_tile(const struct tile *tile, const char *const *operands,
             char *result = --depth == 0 && i == count - 1 ? out : partials[depth];
             if (tile->combine)
                 tile->combine(stack[depth], value, result, tile->size);
-            else
+            else if (tile->whole)
                 op_apply(tile->whole->op, stack[depth], value, result, tile->count,
                          tile->whole->type);
             value = result;

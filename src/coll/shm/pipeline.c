@@ -70,7 +70,7 @@ static int64_t lay_out_cell(struct pipeline *pipeline, int64_t units) {
         pipeline->depths[depth].down = (int32_t)used;
         used += slice;
     }
-    return used;
+    return max64(used, 1);
 }
 
 /* Parts are as few as a cell allows, and about equal. */
@@ -132,8 +132,6 @@ static void want(struct pipeline *pipeline, int member, int64_t start, int64_t e
 
 static void plan_results(struct pipeline *pipeline) {
     const struct collective *call = pipeline->task->call;
-    for (int depth = 0; depth <= pipeline->tree->own_depth; depth++)
-        pipeline->depths[depth].wanted = (struct byte_range){0, 0};
     if (call->kind != COLL_REDUCE_SCATTER) {
         want(pipeline, call->kind == COLL_REDUCE ? call->root : pipeline->shm->rank, 0,
              pipeline->length);
@@ -362,15 +360,11 @@ static int take_tick(struct pipeline *pipeline, bool *is_last) {
 
 static int run_pipeline(struct shm_task *task, uint64_t first_round, const struct buffer *data,
                         int root) {
-    struct pipeline pipeline; /* most of its depths are unused, and are not cleared */
-    pipeline.task = task;
-    pipeline.shm = task->shm;
-    pipeline.tree = &task->shm->sliced[task->tree->keeps_order];
-    pipeline.position = pipeline.tree->position_of[task->shm->rank];
-    pipeline.reduces = task->call->op;
-    pipeline.gathers = !pipeline.reduces && !data;
-    pipeline.data = data;
-    pipeline.first_round = first_round;
+    const struct shm_tree *tree = &task->shm->sliced[task->tree->keeps_order];
+    struct pipeline pipeline = {.task = task, .shm = task->shm, .tree = tree,
+                                .position = tree->position_of[task->shm->rank],
+                                .reduces = task->call->op, .gathers = !task->call->op && !data,
+                                .data = data, .first_round = first_round};
     plan_parts(&pipeline);
     plan_stages(&pipeline, root);
     plan_results(&pipeline);

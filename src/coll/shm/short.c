@@ -74,9 +74,10 @@ static ALWAYS_INLINE int exchange(struct shm_group *shm, struct shm_round round,
 static ALWAYS_INLINE int take_round(struct shm_group *shm, struct shm_round round,
                                     const struct collective *call, char *out, int64_t size) {
     if (call->kind == COLL_BCAST) return bcast(shm, round, out, size, call->root);
-    char *in = out + (call->kind == COLL_ALLGATHER ? shm->rank * size : 0);
-    if (!blocks_in_place(&call->in) &&
-        (!buffer_cpu_address(&call->in.each, 0, &in) || buffer_size(&call->in.each) != size))
+    char *in;
+    if (blocks_in_place(&call->in))
+        in = out + (call->kind == COLL_ALLGATHER ? shm->rank * size : 0);
+    else if (!buffer_cpu_address(&call->in.each, 0, &in) || buffer_size(&call->in.each) != size)
         return SHM_AGAIN;
     if (call->kind != COLL_REDUCE)
         return exchange(shm, round, in, out, size, call->kind == COLL_ALLTOALL ? size : 0);
@@ -93,7 +94,7 @@ int shm_run(struct shm_group *shm, const struct collective *call) {
         !buffer_cpu_address(&call->out.each, 0, &out))
         return shm_run_as_task(shm, call);
     int64_t size = buffer_size(&call->out.each);
-    if (size > SHORT_BLOCK || size * shm->size > SHORT_BLOCKS) return shm_run_as_task(shm, call);
+    if (size == 0 || size > SHORT_BLOCK || size * shm->size > SHORT_BLOCKS) return shm_run_as_task(shm, call);
     struct shm_round round = shm_current(shm, call->kind);
     int error = take_round(shm, round, call, out, size);
     if (unlikely(error)) return error == SHM_AGAIN ? shm_run_as_task(shm, call) : error;

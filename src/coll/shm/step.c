@@ -122,13 +122,12 @@ bool shm_step_advance(struct shm_step *step, struct schedule *schedule, struct t
     step->resume = resume;
     if (first_step(step->shm) != step) return false;
     stop_watching(step->shm);
-    int error = MPI_SUCCESS;
     if (!step->is_running) {
         step->call.out.each = step->data;
-        error = shm_task_begin(&step->task, step->shm, as_relayed(&step->call, schedule));
+        shm_task_begin(&step->task, step->shm, as_relayed(&step->call, schedule));
         step->is_running = true;
     }
-    if (!error) error = shm_task_advance(&step->task);
+    int error = shm_task_advance(&step->task);
     if (error == SHM_AGAIN) {
         watch(step->shm);
         return false;

@@ -161,6 +161,7 @@ static void begin_reduce_scatter(struct shm_task *task) {
     if (shm->choice != SHM_AUTO) exchanges = shm->choice == SHM_EXCHANGE;
     task->algorithm = exchanges ? shm_reduce_scatter_by_exchange : shm_pipeline;
     if (exchanges) task->total = largest;
+    if (in.count == 0) task->algorithm = NULL;
 }
 
 static void begin_allgather(struct shm_task *task) {
@@ -187,9 +188,12 @@ static void begin_allgather(struct shm_task *task) {
         buffer_copy(&own, &given, min64(buffer_size(&own), buffer_size(&given)));
 }
 
-static ALWAYS_INLINE int begin(struct shm_task *task, struct shm_group *shm,
+static int refuse(struct shm_task *task) {
+    return shm_refuse(task->shm);
+}
+
+static ALWAYS_INLINE void begin(struct shm_task *task, struct shm_group *shm,
                                const struct collective *call) {
-    if (unlikely(shm->has_failed)) return shm_refuse(shm);
     /* Clearing the whole task would take longer than a small broadcast does. */
     task->shm = shm;
     task->call = call;
@@ -199,6 +203,8 @@ static ALWAYS_INLINE int begin(struct shm_task *task, struct shm_group *shm,
     task->odd_member = NO_MEMBER;
     task->tree = shm->whole;
     task->operand_view = task->result_view = (struct host_view){NULL, NULL};
+    task->algorithm = refuse;
+    if (unlikely(shm->has_failed)) return;
     switch (call->kind) {
     case COLL_BCAST:
         task->algorithm = shm_bcast;
@@ -229,7 +235,6 @@ static ALWAYS_INLINE int begin(struct shm_task *task, struct shm_group *shm,
     default:
         begin_reduce(task);
     }
-    return MPI_SUCCESS;
 }
 
 static COLD int explain(const struct shm_task *task) {
@@ -251,8 +256,8 @@ static ALWAYS_INLINE int advance(struct shm_task *task) {
     return likely(error || (shm_sizes_agree(task) && !task->is_truncated)) ? error : explain(task);
 }
 
-int shm_task_begin(struct shm_task *task, struct shm_group *shm, const struct collective *call) {
-    return begin(task, shm, call);
+void shm_task_begin(struct shm_task *task, struct shm_group *shm, const struct collective *call) {
+    begin(task, shm, call);
 }
 
 int shm_task_advance(struct shm_task *task) {
@@ -273,7 +278,7 @@ static ALWAYS_INLINE int run(struct shm_task *task, struct shm_group *shm,
     uint64_t first_round = shm->round + 1, none = 0;
     if (buffer_is_on_device(&call->out.each) && may_note_gpus(call))
         atomic_compare_exchange_strong(&shm->header->gpus_since, &none, first_round);
-    TRY(begin(task, shm, call));
+    begin(task, shm, call);
     TRY(advance(task));
     if (may_note_gpus(call)) shm->has_gpus = shm->header->gpus_since == first_round;
     return MPI_SUCCESS;
