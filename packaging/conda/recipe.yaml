@@ -5,7 +5,7 @@
 
 package:
   name: sluice
-  version: 0.4.0
+  version: 0.5.0
 
 source:
   path: ../..
