@@ -18,7 +18,7 @@
 enum { SLAB_SLOTS = 8, FEWEST_RECEIVES = 8, MOST_SENDS = 7168, POST_BATCH = 16 };
 /* A new link has the credit for about this many frames. */
 enum { RECEIVES_PER_CONNECTION = 32, FIRST_RECEIVES = 512 };
-enum { FEWEST_OWN_RECEIVES = 4, MOST_OWN_RECEIVES = 16, USUAL_OWN_QUEUES = 256 };
+enum { FEWEST_OWN_RECEIVES = 4, FEWEST_OWN_QUEUES = 8, USUAL_OWN_QUEUES = 256 };
 enum { FEWEST_GREETINGS = 64, MOST_GREETINGS = 2048 };
 enum { HOST_MEMORY_DIVISOR = 64 }; /* receive queues grow to no more than this part of it */
 /* A channel after the first has queues of a quarter the size, and all such channels together get
@@ -205,8 +205,9 @@ static int plan_receives(struct verbs_endpoint *self, int divisor, int64_t room)
         self->block_limit = (int)min64(most / self->block_buffers, MOST_RECEIVE_BLOCKS);
         return self->block_limit * self->block_buffers;
     }
+    int64_t queues = min64(max64(self->core->job_size, FEWEST_OWN_QUEUES), USUAL_OWN_QUEUES);
     self->block_buffers =
-        (int)min64(max64(most / USUAL_OWN_QUEUES, FEWEST_OWN_RECEIVES), MOST_OWN_RECEIVES);
+        (int)min64(max64(most / queues, FEWEST_OWN_RECEIVES), RECEIVES_PER_CONNECTION);
     self->pool_limit = (int)min64(self->pool_limit, most / self->block_buffers);
     return self->pool_limit * self->block_buffers;
 }
