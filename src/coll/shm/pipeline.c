@@ -361,10 +361,14 @@ static int take_tick(struct pipeline *pipeline, bool *is_last) {
 static int run_pipeline(struct shm_task *task, uint64_t first_round, const struct buffer *data,
                         int root) {
     const struct shm_tree *tree = &task->shm->sliced[task->tree->keeps_order];
-    struct pipeline pipeline = {.task = task, .shm = task->shm, .tree = tree,
+    struct pipeline pipeline = {.task = task,
+                                .shm = task->shm,
+                                .tree = tree,
                                 .position = tree->position_of[task->shm->rank],
-                                .reduces = task->call->op, .gathers = !task->call->op && !data,
-                                .data = data, .first_round = first_round};
+                                .reduces = task->call->op,
+                                .gathers = !task->call->op && !data,
+                                .data = data,
+                                .first_round = first_round};
     plan_parts(&pipeline);
     plan_stages(&pipeline, root);
     plan_results(&pipeline);

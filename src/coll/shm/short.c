@@ -94,7 +94,8 @@ int shm_run(struct shm_group *shm, const struct collective *call) {
         !buffer_cpu_address(&call->out.each, 0, &out))
         return shm_run_as_task(shm, call);
     int64_t size = buffer_size(&call->out.each);
-    if (size == 0 || size > SHORT_BLOCK || size * shm->size > SHORT_BLOCKS) return shm_run_as_task(shm, call);
+    if (size == 0 || size > SHORT_BLOCK || size * shm->size > SHORT_BLOCKS)
+        return shm_run_as_task(shm, call);
     struct shm_round round = shm_current(shm, call->kind);
     int error = take_round(shm, round, call, out, size);
     if (unlikely(error)) return error == SHM_AGAIN ? shm_run_as_task(shm, call) : error;

@@ -193,7 +193,7 @@ static int refuse(struct shm_task *task) {
 }
 
 static ALWAYS_INLINE void begin(struct shm_task *task, struct shm_group *shm,
-                               const struct collective *call) {
+                                const struct collective *call) {
     /* Clearing the whole task would take longer than a small broadcast does. */
     task->shm = shm;
     task->call = call;

@@ -28,8 +28,7 @@ struct shm_task {
 };
 
 /* `call` must pass shm_supports(), and outlive the task. */
-void shm_task_begin(struct shm_task *task, struct shm_group *shm,
-                            const struct collective *call);
+void shm_task_begin(struct shm_task *task, struct shm_group *shm, const struct collective *call);
 /* SHM_AGAIN, or else the collective's outcome. */
 MUST_USE int shm_task_advance(struct shm_task *task);
 /* Both, in a group that may block. */
