@@ -7,6 +7,10 @@ from .constants import Family
 from .kinds import ENUM_TYPES
 
 
+def _own_name(name: str) -> str:
+    return "ABI_" + name.partition("_")[2]
+
+
 def _pairs(family: Family, abi: str) -> list[tuple[int, int, str]]:
     """The ABI's value, the core's value and the name of each constant that both have."""
     return [(int(c.values[abi], 0), c.standard, c.name) for c in family.standard
@@ -24,7 +28,7 @@ def _enum_bodies(family: Family, abi: str) -> tuple[list[str], list[str]]:
     # A value that means nothing to the program must not mean something to the core.
     inward = {c.standard: "MEANINGLESS" for c in family.standard}
     inward |= {theirs: name for theirs, _, name in pairs}
-    outward = {ours: f"ABI_{name[4:]}" for _, ours, name in pairs}
+    outward = {ours: _own_name(name) for _, ours, name in pairs}
     if family.name != "error":
         return [*_switch(inward), "return value;"], [*_switch(outward), "return value;"]
     # The codes that a program adds follow MPI_ERR_LASTCODE.
@@ -63,7 +67,7 @@ def abi_values(templates: Path, families: list[Family], abi: str) -> str:
              (templates / "callbacks.h.in").read_text()]
     for family in families:
         if family.sort != "handle":
-            lines += [f"#define ABI_{c.name[4:]} ({c.values[abi]})"
+            lines += [f"#define {_own_name(c.name)} ({c.values[abi]})"
                       for c in family.constants if abi in c.values]
         if family.sort in ("enum", "bits"):
             lines += _conversions(family, abi)

@@ -3,6 +3,8 @@
 #include "coll/checks.h"
 #include "coll/hosts.h"
 #include "coll/schedule/request.h"
+#include "p2p/channel.h"
+#include "p2p/p2p.h"
 
 /* An empty collective sends nothing and takes no tag, as in Open MPI. So it does no harm that some
  * programs make such a call on some ranks only. */
@@ -30,6 +32,10 @@ NOINLINE int collective_run_general(struct team *team, struct collective *call,
                                     enum collective_form form, struct request **request) {
     bool is_empty;
     TRY(collective_check(team, call, &is_empty));
+    if (unlikely(team_channel(team)->knows_faults)) {
+        int error = p2p_check_members(team); /* a request reports it when it completes */
+        if (error && form == FORM_BLOCKING) return error;
+    }
     if (unlikely(is_empty)) return run_empty(team, form, request);
     if (team->shm && form == FORM_BLOCKING && shm_supports(call, team->size) &&
         shm_suits(team->shm, call) && !collective_needs_elements(call))

@@ -9,6 +9,8 @@ int comm_build(struct group *group, struct group *remote, uint64_t context,
                struct errhandler *errhandler, struct comm **made);
 /* For a communicator that was built before its context was known. */
 int comm_set_context(struct comm *comm, uint64_t context);
+/* For one that was built before its members were known. comm_set_context() must follow. */
+void comm_set_groups(struct comm *comm, struct group *group, struct group *remote);
 /* Ends a constructor, and returns `error`. `*made` becomes the communicator, or with an error NULL,
  * and the communicator is released. */
 int comm_give(struct comm *comm, int error, struct comm **made);

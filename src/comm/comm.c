@@ -3,9 +3,13 @@
 
 #include "boot/peer.h"
 #include "coll/coll.h"
+#include "comm/faults.h"
+#include "comm/recovery.h"
 #include "comm/topology.h"
+#include "config/parameters.h"
 #include "object/error_code.h"
 #include "p2p/buffered.h"
+#include "p2p/channel.h"
 #include "p2p/p2p.h"
 
 #include <limits.h>
@@ -48,6 +52,8 @@ static void comm_open(struct comm *comm, struct group *group, struct group *remo
     comm->assertions = 0;
     comm->asserted_kinds = NULL;
     comm->is_private = comm->is_freed = false;
+    comm->faults = (struct comm_faults){0};
+    if (unlikely(channels->knows_faults || messaging.deaths)) faults_catch_up(comm);
 }
 
 int comm_set_context(struct comm *comm, uint64_t context) {
@@ -57,11 +63,24 @@ int comm_set_context(struct comm *comm, uint64_t context) {
     comm->messages.context = context;
     comm->collectives.context = context + 1;
     comm->local.context = context + 2;
+    if (unlikely(channels->knows_faults)) faults_catch_up(comm);
     return MPI_SUCCESS;
+}
+
+void comm_set_groups(struct comm *comm, struct group *group, struct group *remote) {
+    object_retain(&group->object);
+    object_retain(&remote->object);
+    group_release(comm->messages.group);
+    group_release(comm->messages.remote);
+    struct team *teams[] = {&comm->messages, &comm->collectives, &comm->local};
+    for (size_t i = 0; i < LENGTH_OF(teams); i++)
+        *teams[i] =
+            team_of(group, teams[i] == &comm->local ? group : remote, i, unnamed, &comm->object);
 }
 
 static void comm_close(struct comm *comm) {
     context_count_user(comm->object.channel, -1);
+    agreements_forget(comm);
     coll_team_close(&comm->collectives);
     coll_team_close(&comm->local);
     p2p_team_close(&comm->messages, false);
@@ -180,6 +199,7 @@ void comms_close(const struct session *session) {
 }
 
 void comms_finalize(void) {
+    faults_finalize();
     attributes_discard(&predefined.attributes);
 }
 
@@ -258,6 +278,9 @@ static bool predefined_value(int keyval, int *value) {
         return true;
     case MPI_UNIVERSE_SIZE:
         *value = boot.universe_size;
+        return true;
+    case MPIX_FT:
+        *value = parameters.mpi_ft_enable;
         return true;
     default:
         return false;

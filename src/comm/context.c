@@ -71,12 +71,14 @@ static int gather_and_announce(struct team *team, struct buffer data) {
     return MPI_SUCCESS;
 }
 
-int context_agree_in_group(struct group *group, uint64_t key, uint64_t *context) {
+int context_agree_in_group(struct group *group, uint64_t key, struct object *parent,
+                           uint64_t *context) {
     for (int rank = 0; rank < group->size; rank++)
         key = context_mix_peer(key, group_peer(group, rank));
-    struct team team = team_of(group, group, key, "a group that is making a communicator", NULL);
+    struct team team = team_of(group, group, key, "a group that is making a communicator", parent);
     if (group->rank == 0) *context = context_mint();
-    int error = gather_and_announce(&team, buffer_of_bytes(context, sizeof *context));
+    int error = p2p_check_team(&team);
+    if (!error) error = gather_and_announce(&team, buffer_of_bytes(context, sizeof *context));
     p2p_team_close(&team, true);
     return error;
 }

@@ -39,4 +39,5 @@ uint64_t context_mix_peer(uint64_t context, int peer);
 
 /* Collective on the group alone: a fresh context, the same for all. `key` is such a hash. No
  * member returns before all have entered. */
-int context_agree_in_group(struct group *group, uint64_t key, uint64_t *context);
+int context_agree_in_group(struct group *group, uint64_t key, struct object *parent,
+                           uint64_t *context);

@@ -8,12 +8,12 @@
 
 enum { TAG_OF_COMM_CREATE = -1 }; /* a program's tags are not negative */
 
-static int create(struct group *group, uint64_t key, struct errhandler *errhandler,
-                  struct comm **made) {
+static int create(struct group *group, uint64_t key, struct object *parent,
+                  struct errhandler *errhandler, struct comm **made) {
     *made = NULL;
     if (group->rank == MPI_UNDEFINED) return MPI_SUCCESS;
     uint64_t context;
-    TRY(context_agree_in_group(group, key, &context));
+    TRY(context_agree_in_group(group, key, parent, &context));
     return comm_build(group, group, context, errhandler, made);
 }
 
@@ -23,7 +23,7 @@ static int check_subset(struct comm *comm, const struct group *group) {
 }
 
 static int create_within(struct comm *comm, struct group *group, int tag, struct comm **made) {
-    return create(group, context_mix_number(comm->messages.context, (uint64_t)tag),
+    return create(group, context_mix_number(comm->messages.context, (uint64_t)tag), &comm->object,
                   comm->scope.errhandler, made);
 }
 
@@ -57,6 +57,6 @@ int comm_create_from_group(struct group *group, const char *tag, const struct in
         return error_raise(MPI_ERR_ARG, "stringtag has %zu characters; the limit is %d",
                            strlen(tag), MPI_MAX_STRINGTAG_LEN - 1);
     struct comm *comm;
-    TRY(create(group, context_mix_text(0, tag), errhandler, &comm));
+    TRY(create(group, context_mix_text(0, tag), NULL, errhandler, &comm));
     return comm_give(comm, comm_set_info(comm, info), made);
 }

@@ -53,7 +53,7 @@ static void message_link_close(struct message_link *link) {
 /* `holder` is a group that contains the other leader. It and `key` are significant only at the
  * leader. */
 static int connect_groups(struct comm *local, int leader, const struct group *holder,
-                          int remote_leader, uint64_t key, struct comm **made) {
+                          int remote_leader, uint64_t key, struct comm *peers, struct comm **made) {
     if (leader < 0 || leader >= local->messages.size)
         return error_raise(MPI_ERR_RANK, "local_leader is %d, but the local ranks are 0 to %d",
                            leader, local->messages.size - 1);
@@ -61,6 +61,7 @@ static int connect_groups(struct comm *local, int leader, const struct group *ho
     int error = MPI_SUCCESS;
     if (local->messages.rank == leader)
         error = message_link_open(&link, holder, remote_leader, key);
+    link.team.owner = peers ? &peers->object : NULL; /* revoking it ends the leaders' exchange */
     error = intercomm_handshake(local, leader, &link.leaders, error, made);
     message_link_close(&link);
     return error;
@@ -72,7 +73,7 @@ int intercomm_create(struct comm *local, int leader, struct comm *peers, int rem
     if (tag < 0) tolerate("the tag of MPI_Intercomm_create is negative");
     uint64_t key = context_mix_number(peers ? peers->messages.context : 0, (uint64_t)tag);
     return connect_groups(local, leader, peers ? peers->messages.remote : NULL, remote_leader, key,
-                          made);
+                          peers, made);
 }
 
 int intercomm_create_from_groups(struct group *group, int leader, struct group *remote,
@@ -84,7 +85,7 @@ int intercomm_create_from_groups(struct group *group, int leader, struct group *
     TRY(comm_create_from_group(group, tag, NULL, errhandler, &local));
     if (!local) return MPI_SUCCESS;
     int error =
-        connect_groups(local, leader, remote, remote_leader, context_mix_text(0, tag), &comm);
+        connect_groups(local, leader, remote, remote_leader, context_mix_text(0, tag), NULL, &comm);
     comm_release(local);
     return comm_give(comm, error ? error : comm_set_info(comm, info), made);
 }

@@ -4,12 +4,15 @@
 
 #include "base/report.h"
 #include "comm/comm.h"
+#include "comm/faults.h"
+#include "config/parameters.h"
 #include "io/access.h"
 #include "io/agreement.h"
 #include "io/hints.h"
 #include "io/representation.h"
 #include "io/shared.h"
 #include "io/storage.h"
+#include "p2p/p2p.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -146,14 +149,18 @@ int file_close(struct file **handle) {
     struct file *file = *handle;
     TRY(file_check_no_split(file));
     TRY(file_drain(file));
-    TRY(file_agree(file, storage_close(file)));
-    if (file->mode & MPI_MODE_DELETE_ON_CLOSE) TRY(file_agree(file, delete_if_asked(file)));
-    TRY(release_resources(file, true));
+    /* After a death the agreement below is no barrier, and others may still need this rank. */
+    if (parameters.mpi_ft_enable) TRY(comm_meet_survivors(file->comm, &(int){0}));
+    int error = file_agree(file, storage_close(file));
+    if ((!error || error_halts(error)) && file->mode & MPI_MODE_DELETE_ON_CLOSE)
+        error = file_agree(file, delete_if_asked(file));
+    if (error && !error_halts(error)) return error;
+    TRY(release_resources(file, !error));
     /* Copies of the handle must not find the record that a request keeps. */
     if (file->object.references > 1) file->object.kind = OBJECT_NONE;
     object_release(&file->object);
     *handle = NULL;
-    return MPI_SUCCESS;
+    return error;
 }
 
 void files_finalize(void) {

@@ -16,6 +16,7 @@
 #include "io/representation.h"
 #include "io/round.h"
 #include "observe/counters.h"
+#include "p2p/p2p.h"
 
 #include <stdlib.h>
 
@@ -267,8 +268,7 @@ static void run_stages(struct io_request *operation) {
             if (awaited->kind->settle) awaited->kind->settle(awaited);
             note(operation, awaited->status.error);
             /* After these errors messages are missing, which the next stage would need. */
-            if (awaited->status.error == MPI_ERR_NO_MEM ||
-                awaited->status.error == MPI_ERR_PROC_ABORTED)
+            if (awaited->status.error == MPI_ERR_NO_MEM || error_is_fault(awaited->status.error))
                 operation->next = NULL;
             request_destroy(awaited);
             operation->awaited = NULL;

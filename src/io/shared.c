@@ -287,7 +287,7 @@ static void describe(void *subject, struct wait_account *account) {
 
 static int check_holders(void *subject) {
     const struct rwlock_request *request = &((struct file_lock_wait *)subject)->request;
-    for (int slot = 0; channels[0].knows_lost_peers && slot < request->users->count; slot++)
+    for (int slot = 0; channels[0].knows_faults && slot < request->users->count; slot++)
         if (rwlock_waits_for(request, slot)) TRY(p2p_check_peer(request->users->peers[slot]));
     return MPI_SUCCESS;
 }
@@ -306,7 +306,7 @@ int atomic_mode_lock(struct file *file) {
     int64_t outcome;
     TRY(ask_server(file, TAG_LOCK, 0, &outcome));
     if (outcome != HOLDER_IS_LOST) return MPI_SUCCESS;
-    return error_raise(MPI_ERR_PROC_ABORTED,
+    return error_raise(p2p_loss_class(),
                        "a rank was lost during an atomic access to \"%.256s\"; open the file again",
                        file->name);
 }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "boot/boot.h"
+#include "config/parameters.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,17 +34,35 @@ struct header {
 
 static struct header *header;
 
+/* Each rank keeps a record lock on one byte of the memfd, which the kernel drops as it dies. */
+static struct flock sign_of_life(int local_rank) {
+    return (struct flock){
+        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = local_rank, .l_len = 1};
+}
+
+bool segment_user_is_gone(int local_rank) {
+    struct flock sign = sign_of_life(local_rank);
+    return parameters.mpi_ft_enable && local_rank != boot.local_rank &&
+           fcntl(boot.segment_fd, F_GETLK, &sign) == 0 && sign.l_type == F_UNLCK;
+}
+
 /* The holder makes one system call at most and waits for nothing, so this needs no polling. Acquire
- * and release pass the header's contents from one holder to the next. A holder that dies can leave
- * only the list of holes half changed, so emptying that list would make the header whole again. */
-void segment_lock(_Atomic int *owner) {
-    /* Those who wait only read, so that a hundred of them do not hold up the holder's release. */
-    for (int nobody = 0;
-         atomic_load_explicit(owner, memory_order_relaxed) ||
-         !atomic_compare_exchange_weak_explicit(owner, &nobody, boot.local_rank + 1,
-                                                memory_order_acquire, memory_order_relaxed);
-         nobody = 0)
-        sched_yield();
+ * and release pass the header's contents from one holder to the next. */
+bool segment_lock(_Atomic int *owner) {
+    for (;; sched_yield()) {
+        /* Those who wait only read, so that a hundred of them do not hold up the holder's release.
+         */
+        int holder = atomic_load_explicit(owner, memory_order_relaxed);
+        if ((!holder || segment_user_is_gone(holder - 1)) &&
+            atomic_compare_exchange_strong_explicit(owner, &holder, boot.local_rank + 1,
+                                                    memory_order_acquire, memory_order_relaxed))
+            return holder != 0;
+    }
+}
+
+/* A holder that dies can leave only the list of holes half changed, so that list is emptied. */
+static void lock_header(void) {
+    if (segment_lock(&header->owner)) header->hole_count = 0;
 }
 
 void segment_unlock(_Atomic int *owner) {
@@ -115,7 +134,7 @@ static int take_range(size_t size, int64_t *offset) {
 }
 
 int segment_reserve(size_t size, int64_t *offset) {
-    segment_lock(&header->owner);
+    lock_header();
     int error = take_range(size, offset);
     segment_unlock(&header->owner);
     return error;
@@ -139,22 +158,28 @@ void segment_release(int64_t offset, size_t size) {
     if (TEMP_FAILURE_RETRY(fallocate(boot.segment_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                                      offset, whole_pages(size))))
         return;
-    segment_lock(&header->owner);
+    lock_header();
     hole_add((struct hole){offset, offset + whole_pages(size)});
     segment_unlock(&header->owner);
 }
 
 int segment_map_area(enum segment_area area, size_t size, void **address) {
     int64_t *placed = &header->area_offsets[area];
-    segment_lock(&header->owner);
-    int error = *placed ? MPI_SUCCESS : take_range(size, placed);
+    lock_header();
     int64_t offset = *placed;
+    int error = offset ? MPI_SUCCESS : take_range(size, &offset);
+    /* A rank that is killed here must not leave the area placed in a range that is still free. */
+    atomic_signal_fence(memory_order_release);
+    if (!error) *placed = offset;
     segment_unlock(&header->owner);
     return error ? error : segment_map(offset, size, address);
 }
 
 int segment_init(void) {
     if (boot.segment_fd < 0) return MPI_SUCCESS;
+    struct flock sign = sign_of_life(boot.local_rank);
+    if (parameters.mpi_ft_enable && fcntl(boot.segment_fd, F_SETLK, &sign))
+        return error_raise_errno(MPI_ERR_OTHER, "cannot lock the host's shared memory");
     TRY(extend_to(whole_pages(sizeof *header)));
     return segment_map(0, sizeof *header, (void **)&header);
 }

@@ -17,9 +17,14 @@ enum segment_area {
 /* Maps an area, which starts zeroed. All local ranks give the same size. */
 int segment_map_area(enum segment_area area, size_t size, void **address);
 
-/* A lock in shared memory that names its holder, who must wait for nothing. It starts zeroed. */
-void segment_lock(_Atomic int *owner);
+/* A lock in shared memory that names its holder, who must wait for nothing. It starts zeroed.
+ * Returns true if it was taken from a holder that had died. */
+bool segment_lock(_Atomic int *owner);
 void segment_unlock(_Atomic int *owner);
+
+/* Whether a local rank that has used the segment is gone. It is the kernel that says so, at once
+ * and with no poll, but only with mpi_ft_enable. */
+bool segment_user_is_gone(int local_rank);
 
 /* Takes a fresh, zeroed range. Its pages use memory once they are touched. */
 int segment_reserve(size_t size, int64_t *offset);

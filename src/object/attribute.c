@@ -77,7 +77,7 @@ static void keyval_release(struct keyval *keyval) {
 }
 
 static enum object_kind predefined_kind(int number) {
-    if (number >= MPI_TAG_UB && number <= MPI_UNIVERSE_SIZE) return OBJECT_COMM;
+    if (number >= MPI_TAG_UB && number <= MPIX_FT) return OBJECT_COMM;
     return number >= MPI_WIN_BASE && number <= MPI_WIN_MODEL ? OBJECT_WINDOW : OBJECT_NONE;
 }
 

@@ -22,4 +22,9 @@ struct comm {
     char *asserted_kinds;          /* its mpi_assert_memory_alloc_kinds, or NULL */
     bool is_private;               /* a window's or a file's, which the program never sees */
     bool is_freed;                 /* by the program, so that only requests keep it */
+    struct comm_faults {
+        bool is_revoked;
+        int deaths;       /* among the members of both its groups */
+        int acknowledged; /* the earliest of those, by the program */
+    } faults;
 };

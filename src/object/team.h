@@ -17,6 +17,7 @@ struct team {
     int rank, size;       /* in `group` */
     uint64_t context;
     int channel;               /* the same at all members */
+    uint8_t fault;             /* once set, the error class of all its operations; p2p/failure.h */
     bool serves_survivors;     /* its wildcard receives stay posted when a member is lost */
     uint32_t next_tag;         /* for the next blocking collective; members advance it alike */
     uint32_t next_request_tag; /* the same for the other forms */

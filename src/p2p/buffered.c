@@ -206,7 +206,9 @@ static int send_from_buffer(struct comm *comm, struct buffer data, int rank, int
 }
 
 int buffered_send(struct comm *comm, struct buffer data, int rank, int tag) {
+    if (unlikely(comm->messages.fault)) return p2p_check_team(&comm->messages);
     if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
+    TRY(p2p_check_peer(group_peer(comm->messages.remote, rank)));
     channel_set held = call_hold(WHOLE_PROCESS);
     int error = send_from_buffer(comm, data, rank, tag);
     call_hold(held);

@@ -32,11 +32,13 @@ static int open_parts(int index) {
         .unwired = LIST_INITIALIZER(channel->unwired),
         .awaiting_cts = LIST_INITIALIZER(channel->awaiting_cts),
         .device_pulls = LIST_INITIALIZER(channel->device_pulls),
-        .knows_lost_peers = messaging.lost_peers.count > 0,
+        .knows_faults = index > 0 && channels->knows_faults,
     };
     backlog_open(channel);
     TRY(doorbell_open(channel->engine));
-    return transports_open(index);
+    TRY(transports_open(index));
+    if (messaging.deaths) transports_mend(index);
+    return MPI_SUCCESS;
 }
 
 int p2p_open_channel(int index) {
@@ -64,7 +66,9 @@ int p2p_init(void) {
     probe_init();
     dispatch_init();
     wireup_init();
-    return p2p_open_channel(0);
+    TRY(p2p_open_channel(0));
+    failures_init();
+    return MPI_SUCCESS;
 }
 
 /* Channels gain nothing for threads that share one CPU. Otherwise there are several for each CPU,

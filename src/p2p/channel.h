@@ -23,7 +23,7 @@ struct channel {
     struct list links;
     struct map links_by_peer;
     int forgiven_links;    /* see `is_forgiven` in link.h */
-    bool knows_lost_peers; /* so each new receive is checked; see failure.h */
+    bool knows_faults;     /* a loss or a revocation, so operations are checked; see failure.h */
     struct list congested; /* links with something queued */
     struct poller congestion_poller;
     struct list unwired; /* links that wait for their peer's contact; see wireup.c */
@@ -82,6 +82,10 @@ struct messaging {
     bool has_ended;        /* the links are closed for good, and no new one is accepted */
     bool buffers_large;    /* a stall has shown that the program relies on it */
     struct map lost_peers; /* by peer, the cause as text */
+    int deaths;            /* how many of those in boot/deaths.h have taken effect */
+    /* comm/'s; see comm/faults.c. */
+    void (*on_loss)(void);
+    bool (*on_recovery_frame)(int peer, const struct sluice_frame *frame, const void *payload);
     bool (*on_stall_frame)(int peer, const struct sluice_frame *frame, const void *payload);
     /* Frames and contacts that need the whole process. Under channel 0's lock. */
     struct list deferred;

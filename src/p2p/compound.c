@@ -1,6 +1,7 @@
 #include "p2p/compound.h"
 
 #include "p2p/buffered.h"
+#include "p2p/failure.h"
 #include "request/completion.h"
 
 #include <stdlib.h>
@@ -77,6 +78,10 @@ void compound_describe(struct request *request, struct wait_account *account) {
     }
 }
 
+static bool is_interrupted(struct request *request) {
+    return request_is_interrupted(compound_of(request)->parts[RECEIVING]);
+}
+
 static int cancel(struct request *request) {
     struct request *part = leading_part(compound_of(request));
     return request_is_pending(part) ? request_cancel(part) : MPI_SUCCESS;
@@ -101,11 +106,13 @@ void compound_free(struct request *request) {
 static const struct request_kind once_kind = {.free = compound_free,
                                               .describe = compound_describe,
                                               .cancel = cancel,
+                                              .is_interrupted = is_interrupted,
                                               .settle = compound_settle};
 static const struct request_kind persistent_kind = {.free = compound_free,
                                                     .describe = compound_describe,
                                                     .start = compound_start,
                                                     .cancel = cancel,
+                                                    .is_interrupted = is_interrupted,
                                                     .settle = compound_settle};
 
 int compound_make(struct compound model, size_t size, const struct request_kind *kind,
@@ -145,11 +152,19 @@ int compound_recv_init(struct comm *comm, struct leg receive, struct request **r
                            request);
 }
 
+/* For a blocking exchange whose receive from any source is interrupted. The rank that it sends to
+ * may give up in the same way, so the send is withdrawn too, or both would wait for ever. */
+static COLD void give_up(struct request *parts[LEGS]) {
+    if (!request_is_interrupted(parts[RECEIVING])) return;
+    if (request_is_pending(parts[SENDING])) request_cancel(parts[SENDING]);
+    failure_give_up(parts[RECEIVING]);
+}
+
 int compound_sendrecv(struct comm *comm, struct leg send, struct leg receive,
                       struct status *status) {
     struct request *parts[LEGS] = {NULL};
     TRY(start_legs(&comm->messages, (struct leg[]){receive, send}, SEND_STANDARD, parts));
-    TRY(request_await_all(LEGS, parts));
+    while (unlikely(request_await_all(LEGS, parts))) give_up(parts);
     int error = request_conclude(&parts[SENDING], NULL);
     TRY(request_conclude(&parts[RECEIVING], status));
     return error;
@@ -191,5 +206,6 @@ int compound_sendrecv_replace(struct comm *comm, struct leg send, struct leg rec
                               struct status *status) {
     struct request *request;
     TRY(compound_isendrecv_replace(comm, send, receive, &request));
+    while (unlikely(request_await(request))) give_up(compound_of(request)->parts);
     return request_wait(&request, status);
 }

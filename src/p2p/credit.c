@@ -141,9 +141,14 @@ void credit_open(struct link *link) {
     add_to(&budget.link_count, +1);
 }
 
-void credit_close(struct link *link) {
+void credit_reclaim(struct link *link) {
     lend(link, FIRST_CREDIT - link->window);
     link->channel->committed += link->withheld; /* its messages stay */
+    link->withheld = link->owed = 0;
+}
+
+void credit_close(struct link *link) {
+    credit_reclaim(link);
     add_to(&budget.link_count, -1);
 }
 

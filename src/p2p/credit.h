@@ -36,6 +36,8 @@ bool credit_take_room(struct channel *channel, int64_t cost);
 void credit_release(struct channel *channel, int peer, int64_t cost);
 
 void credit_open(struct link *link);
+/* Takes back all that was lent to a peer that will send no more. */
+void credit_reclaim(struct link *link);
 void credit_close(struct link *link);
 
 void budget_init(void);

@@ -21,10 +21,11 @@ struct deferred_frame {
 };
 
 static void handle_for_process(int peer, const struct sluice_frame *frame, const void *payload) {
-    bool makes_sense =
-        frame_is_progress(frame)
-            ? wireup_on_frame(peer, frame, payload)
-            : !messaging.on_stall_frame || messaging.on_stall_frame(peer, frame, payload);
+    bool (*handler)(int, const struct sluice_frame *, const void *) =
+        !frame_is_progress(frame)           ? messaging.on_stall_frame
+        : frame_kind(frame) >= FRAME_REVOKE ? messaging.on_recovery_frame
+                                            : wireup_on_frame;
+    bool makes_sense = !handler || handler(peer, frame, payload);
     struct link *link = link_find(channels, peer);
     if (!makes_sense && link) link_reject(link, frame);
 }

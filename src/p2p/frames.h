@@ -29,6 +29,10 @@ enum frame_kind {
     FRAME_CONTACT_WANTED, /*                                channel                          */
     FRAME_CONTACT,        /*                                channel       its contact        */
 
+    /* On channel 0 alone; see comm/faults.c and comm/agreement.c. */
+    FRAME_REVOKE,    /* context                                                              */
+    FRAME_AGREEMENT, /* context             its number      step          struct ballot      */
+
     /* The stall detector's own start here, and do not count as progress. */
     FRAME_FIRST_STALL,
 };

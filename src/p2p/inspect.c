@@ -2,6 +2,7 @@
 
 #include "boot/boot.h"
 #include "p2p/backlog.h"
+#include "p2p/failure.h"
 #include "p2p/wireup.h"
 
 static uint64_t count_frames(const struct channel *channel, struct frame_totals *totals) {
@@ -39,7 +40,7 @@ bool p2p_has_work(void) {
             timer_is_running(&channel->large_fetcher))
             return true;
     }
-    return false;
+    return failure_is_unsettled();
 }
 
 static int count_library_steps(const struct channel *channel) {
@@ -66,8 +67,11 @@ void p2p_describe_rendezvous(struct wait_account *account) {
 
 enum link_state p2p_link_state(int peer) {
     const struct link *link = link_find(channels, peer);
+    if (map_get(&messaging.lost_peers, peer)) return LINK_CLOSED;
     if (!link) return LINK_NONE;
-    return link->is_forgiven ? LINK_FAILED : link->is_closed ? LINK_CLOSED : LINK_OPEN;
+    return link->is_forgiven || link->cause ? LINK_FAILED
+           : link->is_closed                ? LINK_CLOSED
+                                            : LINK_OPEN;
 }
 
 bool p2p_is_congested(int peer) {

@@ -6,6 +6,7 @@
 #include "config/parameters.h"
 #include "observe/profile.h"
 #include "p2p/credit.h"
+#include "p2p/failure.h"
 #include "p2p/route.h"
 #include "p2p/send.h"
 #include "p2p/wireup.h"
@@ -109,6 +110,7 @@ int link_open_unused(struct channel *channel, int peer, struct link **opened) {
 
 int link_open(struct channel *channel, int peer, struct link **opened) {
     TRY(link_open_unused(channel, peer, opened));
+    if (unlikely((*opened)->is_forgiven)) failure_retract_pardon(*opened);
     (*opened)->is_wanted = true;
     return MPI_SUCCESS;
 }

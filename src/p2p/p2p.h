@@ -20,9 +20,29 @@ int p2p_irecv(struct team *team, struct buffer data, int rank, int tag, struct r
  * are dropped, unless the context is a reserved one that another team will use again. */
 void p2p_team_close(struct team *team, bool context_is_reused);
 
-/* MPI_ERR_PROC_ABORTED, with its sentence, if the peer is lost; see p2p/failure.h. This is the
- * `failure` of a wait for a peer's store to shared memory. */
+/* Faults; see p2p/failure.h. */
+
+/* MPIX_ERR_PROC_FAILED with mpi_ft_enable, and otherwise MPI_ERR_PROC_ABORTED. */
+int p2p_loss_class(void);
+/* That class, with its sentence, if the peer is lost. This is the `failure` of a wait for a peer's
+ * store to shared memory. */
 int p2p_check_peer(int peer);
+/* The team's fault, with its sentence, if it has been halted. */
+int p2p_check_team(struct team *team);
+/* The same for a collective that is about to begin, which any known death in the team halts. */
+int p2p_check_members(struct team *team);
+/* For a team of collectives in which this rank has met an error that halts. */
+void p2p_halt(struct team *team, int error);
+
+/* Whether every living member comes to know the cause of such an error without this rank's help. */
+static inline bool error_halts(int error) {
+    return error == MPIX_ERR_PROC_FAILED || error == MPIX_ERR_REVOKED;
+}
+
+/* Whether the error is that of a peer that has gone, or of a revocation. */
+static inline bool error_is_fault(int error) {
+    return error == MPI_ERR_PROC_ABORTED || error_halts(error);
+}
 
 /* The rest needs the whole process. */
 

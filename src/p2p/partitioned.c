@@ -373,6 +373,8 @@ static void settle(struct request *request) {
                       (long long)buffer_size(&leg->data));
     else if (error == MPI_ERR_NO_MEM)
         (void)error_no_memory("the messages of a partitioned request");
+    else if (error == MPIX_ERR_REVOKED)
+        p2p_check_team(both->compound.team);
     else if (error && p2p_check_peer(group_peer(both->team.remote, leg->rank)) != error)
         error_explain(error, "rank %d cannot be reached; it may have finalized", leg->rank);
 }

@@ -55,6 +55,7 @@ static void take(struct team *team, struct entry *entry, struct message *message
 /* Even after has_found(), the message may turn out to have been cancelled. */
 static int report(const struct probe *probe, bool *found, struct message **message,
                   struct status *status) {
+    if (unlikely(probe->team->fault)) return p2p_check_team(probe->team);
     *found = true;
     if (probe->source == MPI_PROC_NULL) {
         if (status) *status = (struct status){.source = MPI_PROC_NULL, .tag = MPI_ANY_TAG};
@@ -81,9 +82,8 @@ static int report(const struct probe *probe, bool *found, struct message **messa
 
 static int check_source(void *subject) {
     struct probe *probe = subject;
-    if (likely(!team_channel(probe->team)->knows_lost_peers)) return MPI_SUCCESS;
-    int lost = failure_find_source(probe->team, probe->source);
-    return lost < 0 ? MPI_SUCCESS : p2p_check_peer(lost);
+    if (likely(!team_channel(probe->team)->knows_faults)) return MPI_SUCCESS;
+    return failure_check_source(probe->team, probe->source);
 }
 
 int probe_wait(struct team *team, int source, int tag, struct message **message,

@@ -11,6 +11,7 @@
 #include "p2p/failure.h"
 #include "p2p/matcher.h"
 #include "p2p/unexpected.h"
+#include "request/completion.h"
 
 NOINLINE void receive_nothing(struct transfer *receive) {
     receive_match(receive, MPI_PROC_NULL, MPI_ANY_TAG, 0);
@@ -18,14 +19,15 @@ NOINLINE void receive_nothing(struct transfer *receive) {
 }
 
 static NOINLINE void match_or_post(struct matcher *matcher, struct transfer *receive) {
+    bool knows_faults = matcher->channel->knows_faults;
+    if (unlikely(knows_faults) && failure_of_team(receive->team)) return failure_refuse(receive);
     if (receive->rank == MPI_PROC_NULL) {
         receive_nothing(receive);
         return;
     }
     struct entry *entry = unexpected_find(matcher, receive->rank, receive->tag, true);
     if (entry) return unexpected_claim(unexpected_take(matcher, entry), receive);
-    int lost =
-        matcher->channel->knows_lost_peers ? failure_find_source(receive->team, receive->rank) : -1;
+    int lost = knows_faults ? failure_find_source(receive->team, receive->rank) : -1;
     if (lost >= 0)
         transfer_fail(receive, lost);
     else
@@ -39,8 +41,7 @@ static ALWAYS_INLINE int receive_start(struct team *team, const struct buffer *d
     struct transfer *receive = transfer_make(channel, &receive_kind, team, data, rank, tag);
     if (unlikely(!receive)) return MPI_ERR_NO_MEM;
     *request = &receive->request;
-    if (unlikely(rank == MPI_PROC_NULL || team->matcher->unexpected.count ||
-                 channel->knows_lost_peers))
+    if (unlikely(rank == MPI_PROC_NULL || team->matcher->unexpected.count || channel->knows_faults))
         match_or_post(team->matcher, receive);
     else
         matcher_post(team->matcher, receive);
@@ -71,7 +72,7 @@ static ALWAYS_INLINE bool receive_at_once(struct team *team, struct buffer data,
                                           struct status *status) {
     const struct matcher *matcher = team->matcher;
     char *bytes;
-    if (unlikely(rank < 0 || !matcher || !matcher_is_empty(matcher) ||
+    if (unlikely(rank < 0 || team->fault || !matcher || !matcher_is_empty(matcher) ||
                  !buffer_cpu_address(&data, 0, &bytes)))
         return false;
     struct channel *channel = matcher->channel;
@@ -100,7 +101,8 @@ static NOINLINE int receive_and_wait(struct team *team, const struct buffer *dat
                                      int tag, struct status *status) {
     struct request *request;
     TRY(receive_start(team, data, rank, tag, &request));
-    return request_wait(&request, status);
+    while (unlikely(request_await(request))) failure_give_up(request);
+    return request_conclude(&request, status);
 }
 
 SHORT_PATH int p2p_recv(struct team *team, struct buffer data, int rank, int tag,
@@ -268,6 +270,7 @@ void receive_answer_rts(struct transfer *receive, struct link *link, uint32_t to
     receive->partner = token;
     receive->moved = 0;
     receive->plan = SLUICE_BULK_FRAMES;
+    if (link->cause) return; /* it fails once its sender is lost */
     if (link->is_closed && receive->size) return transfer_fail(receive, link->peer);
     if (receive->size == 0) {
         send_fin(receive);

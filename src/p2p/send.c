@@ -10,6 +10,7 @@
 #include "p2p/cancel_race.h"
 #include "p2p/credit.h"
 #include "p2p/device.h"
+#include "p2p/failure.h"
 #include "p2p/matcher.h"
 
 #include <string.h>
@@ -17,6 +18,7 @@
 /* The fast path: a message that can leave now as one frame needs no request. */
 static ALWAYS_INLINE bool send_at_once(struct team *team, struct buffer data, int rank, int tag,
                                        enum send_mode mode) {
+    if (unlikely(team->fault)) return false;
     if (unlikely(rank < 0)) return true; /* MPI_PROC_NULL */
     struct link *link = link_find(team_channel(team), group_peer(team->remote, rank));
     int64_t size = buffer_size(&data);
@@ -184,10 +186,22 @@ static void enqueue(struct transfer *send, struct list *queue) {
     if (!link_is_congested(send->link)) link_flush(send->link);
 }
 
+/* A fault is reported by the call that completes a send, not by the one that starts it. */
+static COLD int send_in_vain(struct team *team, const struct buffer *data, int rank, int tag,
+                             struct request **request) {
+    struct transfer *send = transfer_make(team_channel(team), &send_kind, team, data, rank, tag);
+    if (!send) return MPI_ERR_NO_MEM;
+    *request = &send->request;
+    failure_refuse(send);
+    return MPI_SUCCESS;
+}
+
 static NOINLINE int send_start(struct team *team, const struct buffer *data, int rank, int tag,
                                enum send_mode mode, bool is_blocking, struct request **request) {
     struct link *link;
     struct channel *channel = team_channel(team);
+    if (unlikely(channel->knows_faults) && failure_bars_send(team, rank))
+        return send_in_vain(team, data, rank, tag, request);
     TRY(link_open(channel, group_peer(team->remote, rank), &link));
     if (link->is_closed) TRY(p2p_check_peer(link->peer));
     if (link->is_closed && !link->cause)
@@ -221,7 +235,7 @@ static NOINLINE void look_for_credit(struct team *team, const struct buffer *dat
 static NOINLINE int send_and_wait(struct team *team, const struct buffer *data, int rank, int tag,
                                   enum send_mode mode) {
     struct request *request;
-    if (mode == SEND_STANDARD) look_for_credit(team, data, rank);
+    if (mode == SEND_STANDARD && !team->fault) look_for_credit(team, data, rank);
     TRY(send_start(team, data, rank, tag, mode, true, &request));
     return request_wait(&request, NULL);
 }
@@ -343,6 +357,9 @@ int send_cancel(struct request *request) {
 
 void send_abandon(struct transfer *send) {
     if (send->phase == PHASE_AWAITING_CTS) count_rts(send, -1);
+    /* Somebody must win each race, or the next send with this token would seem to be cancelled. */
+    if (send->phase == PHASE_AWAITING_CTS && send->race)
+        cancel_race_win(send->link->channel, boot.rank, transfer_token(send), send->race);
     list_remove(&send->node);
     send->link->channel->sends_pending--;
 }

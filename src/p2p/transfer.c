@@ -3,6 +3,7 @@
 #include "config/parameters.h"
 #include "observe/wait_account.h"
 #include "p2p/burst.h"
+#include "p2p/failure.h"
 #include "p2p/matcher.h"
 #include "p2p/receive.h"
 #include "p2p/send.h"
@@ -108,9 +109,7 @@ static void describe(struct request *request, struct wait_account *account) {
 
 static void explain_error(struct request *request) {
     struct transfer *transfer = transfer_of(request);
-    if (request->status.error == MPI_ERR_PROC_ABORTED && !p2p_check_peer(transfer->lost_peer))
-        error_explain(MPI_ERR_PROC_ABORTED, "the sender has finalized or disconnected; receive "
-                                            "every message before MPI_Comm_disconnect");
+    if (error_is_fault(request->status.error)) failure_explain(transfer);
     if (request->status.error != MPI_ERR_TRUNCATE) return;
     error_explain(MPI_ERR_TRUNCATE,
                   "the message from rank %d with tag %d has %lld bytes, but count %lld gives room "
@@ -128,6 +127,7 @@ const struct request_kind receive_kind = {.free = free_surplus,
                                           .frees_handle = true,
                                           .describe = describe,
                                           .cancel = receive_cancel,
+                                          .is_interrupted = failure_interrupts,
                                           .settle = explain_error};
 const struct request_kind withdrawn_kind = {.free = abandon, .frees_handle = true};
 

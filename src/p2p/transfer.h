@@ -27,7 +27,7 @@ struct transfer {
     uint32_t partner; /* the other end's token */
     enum sluice_bulk_plan plan;
     int steps_left; /* of a send: the transport's part and the receiver's FIN may both be due */
-    int lost_peer;  /* if it has failed with MPI_ERR_PROC_ABORTED */
+    int lost_peer;  /* if it has failed for a fault: that peer, or -1 if its team has halted */
     bool is_bulk;   /* a send has offered its buffer to the transport */
     bool is_in_transport; /* which is moving its bulk */
     bool may_be_cancelled;

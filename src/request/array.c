@@ -64,9 +64,55 @@ static void describe_any(void *subject, struct wait_account *account) {
     if (describe_pending(subject, account) > 1) account_add_anyone(account);
 }
 
+/* The index of the first request that is interrupted, or MPI_UNDEFINED. */
+static int find_interrupted(const struct request_array *array) {
+    for (int i = 0; unlikely(requests_may_be_interrupted) && i < array->count; i++)
+        if (request_is_interrupted(array->requests[i])) return i;
+    return MPI_UNDEFINED;
+}
+
+static int check_interruptions(void *array) {
+    return find_interrupted(array) == MPI_UNDEFINED ? MPI_SUCCESS : MPIX_ERR_PROC_FAILED_PENDING;
+}
+
+/* The next three end a call for any, some or all of the requests, if it has found none over. */
+
+static int interrupt_any(const struct request_array *array, int *index) {
+    *index = find_interrupted(array);
+    if (likely(*index == MPI_UNDEFINED)) return MPI_SUCCESS;
+    return request_report_interruption(array->requests[*index]);
+}
+
+static int interrupt_some(const struct request_array *array, int *found, int *indexes,
+                          struct status *statuses) {
+    int index, error = interrupt_any(array, &index);
+    *found = error != MPI_SUCCESS;
+    if (likely(!error)) return MPI_SUCCESS;
+    *indexes = index;
+    if (statuses) *statuses = (struct status){MPI_ANY_SOURCE, MPI_ANY_TAG, .error = error};
+    return failed_in_status(error);
+}
+
+static int interrupt_all(enum treatment treatment, const struct request_array *array,
+                         struct status *statuses) {
+    int index = find_interrupted(array);
+    if (likely(index == MPI_UNDEFINED)) return MPI_SUCCESS;
+    for (int i = 0; i < array->count; i++) {
+        struct request **slot = &array->requests[i];
+        struct status status = STATUS_EMPTY;
+        if (request_is_pending(*slot))
+            status.error =
+                request_is_interrupted(*slot) ? MPIX_ERR_PROC_FAILED_PENDING : MPI_ERR_PENDING;
+        else
+            treat(treatment, slot, &status);
+        if (statuses) statuses[i] = status;
+    }
+    return failed_in_status(request_report_interruption(array->requests[index]));
+}
+
 static const struct wait_kind ALL = {all_are_over, describe_all, NULL};
-static const struct wait_kind ANY = {any_is_over, describe_any, NULL};
-static const struct wait_kind FIRST_OF_ALL = {first_is_over, describe_all, NULL};
+static const struct wait_kind ANY = {any_is_over, describe_any, check_interruptions};
+static const struct wait_kind FIRST_OF_ALL = {first_is_over, describe_all, check_interruptions};
 
 /* The channels of the requests, all of which the call holds. */
 static channel_set channels_of(const struct request_array *array) {
@@ -162,14 +208,17 @@ int request_wait_all(int count, struct request **requests, struct status *status
     int done = statuses ? conclude_in_turn(count, requests, statuses)
                         : conclude_in_turn(count, requests, NULL);
     if (likely(done == count)) return MPI_SUCCESS;
-    TRY(request_await_all(count - done, requests + done));
-    return treat_all(REQUEST_CONCLUDE, count - done, requests + done,
-                     statuses ? statuses + done : NULL);
+    struct request_array rest = {count - done, requests + done, 0};
+    if (statuses) statuses += done;
+    /* Another thread may acknowledge the death between the wait and the look at its cause. */
+    while (request_await_all(rest.count, rest.requests))
+        TRY(interrupt_all(REQUEST_CONCLUDE, &rest, statuses));
+    return treat_all(REQUEST_CONCLUDE, rest.count, rest.requests, statuses);
 }
 
 int request_wait_any(int count, struct request **requests, int *index, struct status *status) {
     struct request_array array = {count, requests, 0};
-    TRY(await_any(&array));
+    while (await_any(&array)) TRY(interrupt_any(&array, index));
     return treat_any(REQUEST_CONCLUDE, &array, index, status);
 }
 
@@ -178,31 +227,31 @@ int request_wait_some(int count, struct request **requests, int *found, int *ind
                       struct status *statuses) {
     struct request_array array = {count, requests, 0};
     poll_channels(&array);
-    TRY(await_any(&array));
+    while (await_any(&array)) TRY(interrupt_some(&array, found, indexes, statuses));
     return treat_some(REQUEST_CONCLUDE, &array, found, indexes, statuses);
 }
 
 int request_test_all(int count, struct request **requests, bool *is_over, struct status *statuses,
                      enum treatment treatment) {
-    *is_over = test(&ALL, &(struct request_array){count, requests, 0});
-    return *is_over ? treat_all(treatment, count, requests, statuses) : MPI_SUCCESS;
+    struct request_array array = {count, requests, 0};
+    *is_over = test(&ALL, &array);
+    return *is_over ? treat_all(treatment, count, requests, statuses)
+                    : interrupt_all(treatment, &array, statuses);
 }
 
 int request_test_any(int count, struct request **requests, int *index, bool *is_over,
                      struct status *status, enum treatment treatment) {
     struct request_array array = {count, requests, 0};
-    *index = MPI_UNDEFINED;
     *is_over = test(&ANY, &array);
-    return *is_over ? treat_any(treatment, &array, index, status) : MPI_SUCCESS;
+    return *is_over ? treat_any(treatment, &array, index, status) : interrupt_any(&array, index);
 }
 
 int request_test_some(int count, struct request **requests, int *found, int *indexes,
                       struct status *statuses, enum treatment treatment) {
     struct request_array array = {count, requests, 0};
-    *found = 0;
     if (any_is_over(&array))
         poll_channels(&array);
     else if (!test_channels(&array))
-        return MPI_SUCCESS;
+        return interrupt_some(&array, found, indexes, statuses);
     return treat_some(treatment, &array, found, indexes, statuses);
 }

@@ -11,6 +11,16 @@ static inline bool request_is_active(const struct request *request) {
     return request && request->state != REQUEST_INACTIVE;
 }
 
+extern HIDDEN bool requests_may_be_interrupted;
+
+static inline bool request_is_interrupted(struct request *request) {
+    return unlikely(requests_may_be_interrupted) && request_is_pending(request) &&
+           request->kind->is_interrupted && request->kind->is_interrupted(request);
+}
+
+/* MPIX_ERR_PROC_FAILED_PENDING, with its sentence, for the error handler of the request's owner. */
+COLD int request_report_interruption(struct request *request);
+
 /* Gives its status and error, and leaves it as it is. */
 int request_inspect(struct request *request, struct status *status);
 

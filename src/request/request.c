@@ -3,6 +3,7 @@
 
 struct request_pool request_pools[CHANNEL_LIMIT];
 struct request request_finished;
+bool requests_may_be_interrupted;
 
 int request_init(struct request *request, const struct request_kind *kind, struct object *owner) {
     *request = (struct request){
@@ -43,8 +44,20 @@ struct object *request_failed_owner(void) {
     return request_pools[call_channel()].failed_owner;
 }
 
+void requests_expect_interruptions(void) {
+    requests_may_be_interrupted = true;
+}
+
+int request_report_interruption(struct request *request) {
+    note_failure(request);
+    return error_raise(MPIX_ERR_PROC_FAILED_PENDING,
+                       "a rank that could match this receive from any source has died; call "
+                       "MPIX_Comm_ack_failed and wait again, or cancel the receive");
+}
+
 int requests_init(void) {
     static const struct request_kind finished_kind = {0};
+    requests_may_be_interrupted = false;
     TRY(request_init(&request_finished, &finished_kind, NULL));
     request_finished.state = REQUEST_COMPLETE;
     return MPI_SUCCESS;
@@ -65,8 +78,12 @@ static void describe(void *subject, struct wait_account *account) {
     request->kind->describe(request, account);
 }
 
+static int check_interruption(void *request) {
+    return request_is_interrupted(request) ? request_report_interruption(request) : MPI_SUCCESS;
+}
+
 int request_await(struct request *request) {
-    static const struct wait_kind one_request = {is_settled, describe, NULL};
+    static const struct wait_kind one_request = {is_settled, describe, check_interruption};
     if (request->state != REQUEST_PENDING) return MPI_SUCCESS;
     struct engine *engine = object_engine(&request->object);
     engine->awaited = request;
@@ -122,12 +139,12 @@ static bool test(struct request *request) {
 
 int request_test(struct request **request, bool *is_over, struct status *status) {
     *is_over = test(*request);
-    return *is_over ? request_conclude(request, status) : MPI_SUCCESS;
+    return *is_over ? request_conclude(request, status) : check_interruption(*request);
 }
 
 int request_get_status(struct request *request, bool *is_over, struct status *status) {
     *is_over = test(request);
-    return *is_over ? request_inspect(request, status) : MPI_SUCCESS;
+    return *is_over ? request_inspect(request, status) : check_interruption(request);
 }
 
 static int discard(struct request *request) {

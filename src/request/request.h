@@ -21,6 +21,9 @@ struct request_kind {
     void (*settle)(struct request *request);
     /* Optional: runs once, when the program is done with the request. May suspend the call. */
     int (*retire)(struct request *request);
+    /* Optional: whether a pending request is a receive from any source, on a communicator with a
+     * death that the program has not acknowledged. Waits for it then fail, and it stays pending. */
+    bool (*is_interrupted)(struct request *request);
 };
 
 enum request_state { REQUEST_INACTIVE, REQUEST_PENDING, REQUEST_COMPLETE };
@@ -90,6 +93,9 @@ int request_test_some(int count, struct request **requests, int *found, int *ind
 /* After a wait or test call has failed: the object whose error handler applies, or NULL. It stays
  * alive until the next such failure. */
 struct object *request_failed_owner(void);
+
+/* Call at the first death. Until then no wait asks whether its requests are interrupted. */
+void requests_expect_interruptions(void);
 
 int requests_init(void);
 void requests_finalize(void);

@@ -3,6 +3,7 @@
  * fence, so a target has nothing to count. */
 #include "base/tolerate.h"
 #include "coll/coll.h"
+#include "p2p/p2p.h"
 #include "rma/epoch.h"
 #include "rma/pending.h"
 
@@ -53,8 +54,8 @@ static int epoch_group_signal(struct window *window, const struct epoch_group *m
         if (!window_send(window, buffer_of_bytes(NULL, 0), members->list[p].rank, tag, NULL))
             lost = members->list[p].rank;
     if (lost < 0) return MPI_SUCCESS;
-    window_explain_error(window, lost, MPI_ERR_PROC_ABORTED);
-    return MPI_ERR_PROC_ABORTED;
+    window_explain_error(window, lost, p2p_loss_class());
+    return p2p_loss_class();
 }
 
 static bool is_silent(const struct epoch_member *member) {

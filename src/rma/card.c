@@ -1,6 +1,7 @@
 #include "rma/card.h"
 
 #include "observe/counters.h"
+#include "p2p/p2p.h"
 #include "rma/rdma.h"
 
 #include <string.h>
@@ -56,7 +57,7 @@ static void take_step(struct card_task *task, struct sluice_access request,
     if (link)
         rdma_submit(link, &task->access);
     else
-        completion_finish(&task->step, MPI_ERR_PROC_ABORTED);
+        completion_finish(&task->step, p2p_loss_class());
 }
 
 /* Entering and leaving a lock. */

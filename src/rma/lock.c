@@ -1,5 +1,6 @@
 #include "rma/lock.h"
 
+#include "boot/peer.h"
 #include "p2p/channel.h"
 #include "p2p/p2p.h"
 #include "rma/card.h"
@@ -42,14 +43,29 @@ static void describe(void *subject, struct wait_account *account) {
                      wait->window->comm->scope.name);
 }
 
+/* Only the target knows for whom its server holds the lock, so any lost remote member counts. */
+static int check_remote_members(const struct window *window) {
+    const struct map *lost = &messaging.lost_peers;
+    for (size_t i = 0; i < lost->capacity; i++) {
+        int peer = (int)lost->slots[i].key;
+        if (lost->slots[i].value && peer_local_rank(peer) < 0 &&
+            group_rank_of(window->comm->messages.group, peer) != MPI_UNDEFINED)
+            return p2p_check_peer(peer);
+    }
+    return MPI_SUCCESS;
+}
+
 int lock_check_neighbours(const struct window *window, const struct target *target,
                           const struct rwlock_request *request) {
-    if (likely(!team_channel(&window->comm->messages)->knows_lost_peers)) return MPI_SUCCESS;
+    if (likely(!team_channel(&window->comm->messages)->knows_faults)) return MPI_SUCCESS;
     for (int slot = 0; slot < window->lock_users.count; slot++) {
         int owner = (slot < window->neighbour_count ? window->neighbours[slot] : target)->rank;
         if (rwlock_waits_for(request, slot)) TRY(p2p_check_peer(window_peer(window, owner)));
     }
-    return target == window->own ? server_check_lock_holders(window, request) : MPI_SUCCESS;
+    if (target == window->own) return server_check_lock_holders(window, request);
+    bool awaits_server = window->lock_users.count > window->neighbour_count &&
+                         rwlock_waits_for(request, window->neighbour_count);
+    return awaits_server ? check_remote_members(window) : MPI_SUCCESS;
 }
 
 static int check_holders(void *subject) {

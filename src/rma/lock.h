@@ -13,6 +13,6 @@ MUST_USE int target_unlock(struct window *window, struct target *target);
 /* Waits while another thread is in target_lock() for the same target. */
 MUST_USE int target_await_other_locker(struct window *window, struct target *target);
 
-/* MPI_ERR_PROC_ABORTED if a request for the target's rwlock has to wait for a lost neighbour. */
+/* p2p_loss_class() if a request for the target's rwlock has to wait for a lost neighbour. */
 int lock_check_neighbours(const struct window *window, const struct target *target,
                           const struct rwlock_request *request);

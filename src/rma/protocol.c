@@ -60,7 +60,11 @@ bool window_send(struct window *window, struct buffer data, int rank, int tag,
                  struct completion *completion) {
     struct request *request;
     int error = p2p_isend(&window->comm->messages, data, rank, tag, SEND_STANDARD, &request);
-    if (unlikely(error == MPI_ERR_PROC_ABORTED)) {
+    if (!error && unlikely(request->status.error)) {
+        error = request->status.error;
+        request_destroy(request);
+    }
+    if (unlikely(error_is_fault(error))) {
         if (completion) completion->error = error;
         return false;
     }

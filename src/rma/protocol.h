@@ -72,7 +72,7 @@ struct target_description {
 /* The fetched data follows it. */
 struct reply_header {
     /* Of the first command that failed: MPI_ERR_RMA_RANGE if memory at `address` is not attached to
-     * a dynamic window, or MPI_ERR_PROC_ABORTED if a lost member holds a lock. */
+     * a dynamic window, or p2p_loss_class() if a lost member holds a lock. */
     int64_t error, address;
     uint64_t failed_fetches; /* one bit each */
 };

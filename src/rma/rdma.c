@@ -4,6 +4,7 @@
 #include "config/parameters.h"
 #include "os/memory_checker.h"
 #include "p2p/link.h"
+#include "p2p/p2p.h"
 #include "rma/pending.h"
 
 #include <stdlib.h>
@@ -34,7 +35,7 @@ static struct link *connected_link(const struct window *window, int rank) {
 static bool may_work_locks(const struct sluice_endpoint *endpoint) {
     unsigned needed = 1U << SLUICE_FETCH_ADD | 1U << SLUICE_COMPARE_SWAP;
     return (endpoint->operations & needed) == needed && parameters.osc_card_atomics &&
-           parameters.btl_abort_on_failure;
+           parameters.btl_abort_on_failure && !parameters.mpi_ft_enable;
 }
 
 static void register_memory(struct window *window, struct sluice_endpoint *endpoint) {
@@ -96,7 +97,7 @@ struct link *rdma_link(struct window *window, const struct target *target) {
 static void access_done(struct sluice_access *request, bool succeeded) {
     struct rdma_access *access = container_of(request, struct rdma_access, request);
     channel_of(access->window)->bulks_moving--;
-    completion_finish(access->completion, succeeded ? MPI_SUCCESS : MPI_ERR_PROC_ABORTED);
+    completion_finish(access->completion, succeeded ? MPI_SUCCESS : p2p_loss_class());
 }
 
 bool rdma_submit(struct link *link, struct rdma_access *access) {

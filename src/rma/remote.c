@@ -3,6 +3,7 @@
 #include "rma/remote.h"
 
 #include "observe/counters.h"
+#include "p2p/p2p.h"
 #include "rma/batch.h"
 #include "rma/cross_copy.h"
 #include "rma/epoch.h"
@@ -106,7 +107,7 @@ static int add_long(struct window *window, const struct rma_access *access, int6
     else if (is_sent && window_send(window, data, rank, tag + LONG_PUT_DATA, completion))
         window_receive(window, buffer_of_bytes(NULL, 0), rank, tag + LONG_PUT_ACK, completion);
     counters_of(window_engine(window))->rma_long_runs++;
-    completion_finish(completion, is_sent ? MPI_SUCCESS : MPI_ERR_PROC_ABORTED);
+    completion_finish(completion, is_sent ? MPI_SUCCESS : p2p_loss_class());
     return MPI_SUCCESS;
 }
 
@@ -206,8 +207,8 @@ int remote_await_description(struct window *window, struct target *target) {
     if (!target->was_asked) TRY(batch_with_room(window, target, 0, 0, &batch));
     TRY(pending_await(window, target->rank, PENDING_DESCRIBES));
     if (target->is_described) return MPI_SUCCESS;
-    window_explain_error(window, target->rank, MPI_ERR_PROC_ABORTED);
-    return MPI_ERR_PROC_ABORTED;
+    window_explain_error(window, target->rank, p2p_loss_class());
+    return p2p_loss_class();
 }
 
 static int send_lock_command(struct window *window, struct target *target, enum command_kind kind) {

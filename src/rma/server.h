@@ -13,6 +13,6 @@ MUST_USE int server_close(struct window *window);
 
 /* Answers the waiting origins whose turn for the lock has come; true if there were any. */
 bool server_grant_locks(struct window_server *server);
-/* MPI_ERR_PROC_ABORTED if `request`, for this process's rwlock, has to wait for a lock that the
+/* p2p_loss_class() if `request`, for this process's rwlock, has to wait for a lock that the
  * server holds for a lost origin. */
 int server_check_lock_holders(const struct window *window, const struct rwlock_request *request);

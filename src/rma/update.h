@@ -81,7 +81,7 @@ struct update {
 
 /* False, with nothing done, if another member is in the way. It never waits. */
 bool update_try(struct window *window, const struct update *update);
-/* MPI_ERR_PROC_ABORTED if the member that is in the way of an update of the target is lost. */
+/* p2p_loss_class() if the member that is in the way of an update of the target is lost. */
 int update_check_blocker(const struct window *window, const struct target *target);
 /* Tries until the update is done. */
 MUST_USE int update_apply(struct window *window, const struct update *update);

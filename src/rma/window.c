@@ -7,6 +7,8 @@
 #include "base/words.h"
 #include "coll/coll.h"
 #include "comm/comm.h"
+#include "comm/faults.h"
+#include "config/parameters.h"
 #include "rma/batch.h"
 #include "rma/channel_state.h"
 #include "rma/epoch.h"
@@ -292,7 +294,8 @@ int window_free(struct window **handle) {
     for_each_target (target, window)
         if (target->call_for_thread) TRY(request_await(target->call_for_thread));
     window->is_being_freed = true;
-    TRY(coll_barrier(&window->comm->collectives));
+    TRY(parameters.mpi_ft_enable ? comm_meet_survivors(window->comm, &(int){0})
+                                 : coll_barrier(&window->comm->collectives));
     TRY(window_close(window));
     *handle = NULL;
     return MPI_SUCCESS;

@@ -15,6 +15,7 @@
 #include "config/parameters.h"
 #include "transport/services.h"
 #include "transport/sm/between_jobs.h"
+#include "transport/sm/sm.h"
 
 #include <stdio.h>
 
@@ -275,6 +276,11 @@ struct sluice_endpoint *transport_for_local_peer(int channel, int peer) {
     if (peer == boot.rank) return &endpoints->opened[0]->endpoint;
     bool has_sm = endpoints->local_count > 1;
     return has_sm && peer_local_rank(peer) >= 0 ? &endpoints->opened[1]->endpoint : NULL;
+}
+
+void transports_mend(int channel) {
+    const struct endpoints *endpoints = &transports.of[channel];
+    if (endpoints->local_count > 1) sm_mend(&endpoints->opened[1]->endpoint);
 }
 
 struct sluice_endpoint *transport_by_preference(int channel, int preference) {

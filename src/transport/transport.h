@@ -27,6 +27,8 @@ int transports_open(int channel);
 int transports_open_network(int channel, const struct contact **contact);
 /* Whether no endpoint of the channel has anything left to do for links that have ended. */
 bool transports_are_drained(int channel);
+/* Call after a death. It takes back what dead ranks held of this rank's shared memory. */
+void transports_mend(int channel);
 void transports_close(int channel);
 
 /* The endpoint that reaches the peer with no address, or NULL if that takes the network. */

@@ -1,6 +1,5 @@
 #include "world/extensions.h"
 
-#include "coll/coll.h"
 #include "config/parameters.h"
 #include "world/world.h"
 
@@ -8,12 +7,6 @@
 
 bool extension_supports_cuda(void) {
     return !world_is_active() || parameters.gpu_support;
-}
-
-int extension_agree(struct comm *comm, int *flag) {
-    int own = *flag;
-    struct buffer all = buffer_of(flag, 1, object_find(HANDLE_INT, OBJECT_DATATYPE));
-    return coll_allreduce(&comm->collectives, &own, all, object_find(HANDLE_BAND, OBJECT_OP));
 }
 
 int extension_set_hex(struct info *info, const char *key, const void *value, int size) {

@@ -10,9 +10,6 @@ enum { MPICH_STREAM_NULL = 0x3c000000, MPICH_GPU_CUDA = 0 };
 /* Programs may ask before MPI_Init, and before they have loaded CUDA. */
 bool extension_supports_cuda(void);
 
-/* Leaves in `flag` the bitwise AND of all members' flags, or of the remote group's. */
-int extension_agree(struct comm *comm, int *flag);
-
 /* Stores `size` bytes as two hexadecimal digits each. */
 int extension_set_hex(struct info *info, const char *key, const void *value, int size);
 

@@ -5,6 +5,7 @@
 #include "boot/peer.h"
 #include "coll/coll.h"
 #include "comm/comm.h"
+#include "comm/faults.h"
 #include "config/parameters.h"
 #include "io/file.h"
 #include "memory/doorbell.h"
@@ -61,7 +62,7 @@ static const struct layer {
     {p2p_init, p2p_finalize},
     {stall_init, stall_finalize},
     {profiling_init, profiling_finalize},
-    {NULL, comms_finalize},
+    {faults_init, comms_finalize},
     {NULL, ports_finalize},
     {NULL, windows_finalize},
     {NULL, files_finalize},

@@ -3,7 +3,10 @@
 #include "world/world.h"
 
 #include "base/report.h"
+#include "boot/deaths.h"
 #include "comm/comm.h"
+#include "comm/faults.h"
+#include "config/parameters.h"
 #include "mpit/tool.h"
 #include "p2p/p2p.h"
 #include "progress/call.h"
@@ -59,6 +62,34 @@ int world_init(int required, int *provided) {
     return MPI_SUCCESS;
 }
 
+static bool has_passed_last_barrier(void *unused) {
+    (void)unused;
+    return boot_last_barrier_is_over();
+}
+
+static void describe_last_barrier(void *unused, struct wait_account *account) {
+    (void)unused;
+    account_add_outside(account);
+    account_add_text(account, "for the other ranks to finalize");
+}
+
+/* The job's last barrier, in a context that no collective of the program can match. After a death
+ * a rank may have to repeat what was agreed, so it stays until mpirun says that all have agreed. */
+static int meet_for_last_time(int *all_are_done) {
+    static const struct wait_kind barrier = {has_passed_last_barrier, describe_last_barrier, NULL};
+    int is_done = *all_are_done = world_users == 1;
+    if (!parameters.mpi_ft_enable) {
+        int error = team_lowest(&comm_world.local, is_done, all_are_done);
+        if (error != MPIX_ERR_REVOKED) return error;
+        *all_are_done = is_done;
+    }
+    TRY(comm_meet_survivors(&comm_world, all_are_done));
+    TRY(p2p_drain());
+    if (!parameters.mpi_ft_enable) return MPI_SUCCESS;
+    TRY(boot_enter_last_barrier());
+    return wait_until(process_engine, &barrier, NULL);
+}
+
 int world_finalize(void) {
     if (phase != PHASE_RUNNING) return error_outside_world();
     phase = PHASE_FINALIZING;
@@ -68,10 +99,10 @@ int world_finalize(void) {
     if (error) error_handle(NULL, error);
     TRY(comms_detach_buffers(NULL));
     TRY(p2p_drain());
-    TRY(profile_gather(&comm_world.local));
-    /* Also the job's last barrier, in a context that no collective of the program can match. */
+    error = profile_gather(&comm_world.local);
+    if (error && !error_halts(error)) return error;
     int all_are_done;
-    error = team_lowest(&comm_world.local, world_users == 1, &all_are_done);
+    error = meet_for_last_time(&all_are_done);
     /* A lost peer fails the barrier, and this rank must still leave in good order. */
     if (error && error != MPI_ERR_PROC_ABORTED) return error;
     if (error) {

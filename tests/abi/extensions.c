@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* mpi.h does not declare what does not work. */
-int MPIX_Comm_revoke(MPI_Comm comm);
+int MPI_Session_set_info(MPI_Session session, MPI_Info info);
 int MPIX_Isend_enqueue(const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
                        MPI_Comm comm, MPI_Request *request);
 
@@ -71,6 +71,14 @@ int main(void) {
 #ifdef MPICH
     of_mpich();
 #endif
-    check_refused(MPIX_Comm_revoke(MPI_COMM_WORLD), "MPIX_Comm_revoke");
+    MPI_Comm copy;
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    MPIX_Comm_revoke(copy);
+    EXPECT_ERROR(MPI_Barrier(copy), MPIX_ERR_REVOKED);
+    MPI_Comm_free(&copy);
+    MPI_Session session;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+    check_refused(MPI_Session_set_info(session, MPI_INFO_NULL), "MPI_Session_set_info");
+    MPI_Session_finalize(&session);
     return test_end();
 }

@@ -25,6 +25,7 @@ enum { SCRATCH_ALIGNMENT = _Alignof(max_align_t) };
 
 static void fail(struct schedule *schedule, struct schedule_failure failure) {
     if (!schedule->failure.class) schedule->failure = failure;
+    schedule->has_halted |= error_halts(failure.class);
 }
 
 void schedule_note(struct schedule *schedule, int error) {
@@ -36,15 +37,20 @@ static COLD void run_out_of_memory(struct schedule *schedule) {
     schedule_note(schedule, error_no_memory("a collective's work space"));
 }
 
+static const char *advice_on(int class) {
+    if (class == MPI_ERR_PROC_ABORTED)
+        return ", because that rank is lost; go on with a communicator that leaves it out";
+    if (class == MPIX_ERR_PROC_FAILED)
+        return ", because a member has died; go on with a communicator from MPIX_Comm_shrink";
+    return class == MPIX_ERR_REVOKED ? ", because the communicator has been revoked" : "";
+}
+
 int schedule_outcome(const struct schedule *schedule) {
     const struct schedule_failure *failure = &schedule->failure;
     if (likely(failure->cause == FAILURE_EXPLAINED)) return failure->class;
     if (failure->cause == FAILURE_TRANSFER)
-        return error_raise(
-            failure->class, "the collective's transfer with rank %d failed%s", failure->rank,
-            failure->class == MPI_ERR_PROC_ABORTED
-                ? ", because that rank is lost; go on with a communicator that leaves it out"
-                : "");
+        return error_raise(failure->class, "the collective's transfer with rank %d failed%s",
+                           failure->rank, advice_on(failure->class));
     return error_raise(failure->class,
                        "%s than the %" PRId64 " bytes that this rank expects came from %s; give "
                        "counts and datatypes that agree on all ranks",
@@ -254,7 +260,7 @@ static void await_watched(struct schedule *schedule) {
 static void run_stage(struct schedule *schedule, const struct step *step) {
     if (!schedule->room) drop_steps_from(schedule, step - schedule->steps + 1);
     schedule_reclaim(schedule, step->stage.mark);
-    step->stage.run(schedule, step->stage.context);
+    if (!schedule->has_halted) step->stage.run(schedule, step->stage.context);
 }
 
 void schedule_take(struct schedule *schedule, const struct step *step) {
@@ -276,7 +282,8 @@ void schedule_take(struct schedule *schedule, const struct step *step) {
         copy(schedule, &step->data, &step->from);
         break;
     case STEP_REDUCE:
-        op_reduce(schedule->op, &step->reduce.left, &step->reduce.right, &step->data);
+        if (!schedule->has_halted)
+            op_reduce(schedule->op, &step->reduce.left, &step->reduce.right, &step->data);
         break;
     case STEP_CALLBACK:
         step->callback.run(step);

@@ -5,8 +5,9 @@
  * Transfers overlap with each other and with copies. A wait lets all earlier transfers finish, and
  * every reduction begins with one.
  *
- * A step that fails, as a transfer with a lost peer does, does not stop the later ones, so no other
- * member is left waiting. The schedule ends with the first error. */
+ * A step that fails does not stop the later ones, so no other member is left waiting. The schedule
+ * ends with the first error. A death or a revocation halts the team (p2p/failure.h), so that the
+ * later steps fail too and pass on no wrong data. */
 #pragma once
 
 #include "object/team.h"
@@ -87,7 +88,8 @@ struct schedule {
     bool is_broadcast; /* a relayed message may then be short, even though `exact` is set */
     bool fell_short;   /* a relayed message was short, and had only `relayed_size` bytes */
     int64_t relayed_size;
-    bool broken; /* memory ran out, and later steps were dropped */
+    bool broken;     /* memory ran out, and later steps were dropped */
+    bool has_halted; /* data is missing, so nothing more is computed from it */
     struct schedule_failure failure;
     struct pending_transfer *transfers;
     size_t transfer_count, transfer_capacity;

@@ -32,6 +32,7 @@ struct shm_slot {
 
 struct shm_ack {
     OWN_LINE _Atomic uint64_t round;
+    atomic_bool uses_region; /* with mpi_ft_enable, so that others can leave for a dead member */
 };
 
 struct shm_header {

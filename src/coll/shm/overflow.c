@@ -67,6 +67,17 @@ int shm_await_transfers(struct shm_group *shm, bool *truncated) {
     return MPI_SUCCESS;
 }
 
+/* A transfer that is under way goes on in the program's buffer, so the call must outlast it. */
+int shm_outlast_transfers(struct shm_group *shm) {
+    for (; shm->transfer_count > 0; shm->transfer_count--) {
+        struct request *request = shm->transfers[shm->transfer_count - 1];
+        if (request->state == REQUEST_PENDING)
+            TRY(shm_wait(shm, &(struct shm_wait){SHM_TRANSFER, .request = request}));
+        request_destroy(request);
+    }
+    return shm_refuse(shm);
+}
+
 static void cancel(struct request **request) {
     request_cancel(*request);
     request_free(request);
@@ -75,6 +86,10 @@ static void cancel(struct request **request) {
 /* A message's memory stays until the group closes, which a pending request puts off. */
 void shm_cancel_transfers(struct shm_group *shm) {
     while (shm->transfer_count > 0) cancel(&shm->transfers[--shm->transfer_count]);
+    shm_cancel_overflows(shm);
+}
+
+void shm_cancel_overflows(struct shm_group *shm) {
     for (struct shm_message *message = shm->incoming; message; message = message->next)
         if (message->request) cancel(&message->request);
 }

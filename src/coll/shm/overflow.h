@@ -22,6 +22,10 @@ MUST_USE int shm_start_transfer(struct shm_group *shm, struct shm_round round, e
 /* `*truncated` becomes true if a message was longer than its receive. */
 MUST_USE int shm_await_transfers(struct shm_group *shm, bool *truncated);
 void shm_cancel_transfers(struct shm_group *shm);
+/* The same for the overflows alone, which arrive in the library's own memory. */
+void shm_cancel_overflows(struct shm_group *shm);
+/* For a team that has halted. Gives its error once no transfer is pending. */
+MUST_USE int shm_outlast_transfers(struct shm_group *shm);
 bool shm_overflow_has_come(const struct shm_group *shm, int member, uint64_t flag);
 
 /* The rare parts of the functions below. */

@@ -18,6 +18,7 @@
 #include "config/parameters.h"
 #include "memory/segment.h"
 #include "observe/counters.h"
+#include "p2p/channel.h"
 #include "transport/transport.h"
 
 #include <stdio.h>
@@ -234,6 +235,7 @@ static struct shm_group *attach(const struct subgroup *members, const struct reg
         atomic_store_explicit(&shm->own_slot->flag, 0, memory_order_relaxed);
         atomic_store_explicit(&shm->own_ack->round, 0, memory_order_relaxed);
     }
+    if (parameters.mpi_ft_enable) shm->own_ack->uses_region = true;
     gauge_add(memory_gauge(shm), entry->size / shm->size);
     return shm;
 }
@@ -323,11 +325,21 @@ struct shm_group *shm_track_enter(struct shm_track *track, int name,
     return shm;
 }
 
+/* The first member to leave after a death also leaves on behalf of the dead. */
+static void leave_for_the_dead(struct shm_group *shm) {
+    shm->own_ack->uses_region = false;
+    for (int member = 0; messaging.deaths && member < shm->size; member++)
+        if (map_get(&messaging.lost_peers, shm_peer_number(shm, member)) &&
+            atomic_exchange(&shm->members[member].ack->uses_region, false))
+            leave_entry(shm->number);
+}
+
 void shm_track_close(struct shm_track *track) {
     struct shm_group *shm = track->group;
     if (!shm) return;
     track->group = NULL;
     gauge_add(memory_gauge(shm), -(int64_t)(region_size(shm->size) / shm->size));
+    if (parameters.mpi_ft_enable) leave_for_the_dead(shm);
     segment_unmap(shm->header, region_size(shm->size));
     leave_entry(shm->number);
     timer_stop(&shm->patience);

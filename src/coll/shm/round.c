@@ -2,6 +2,7 @@
 #include "coll/shm/round.h"
 
 #include "coll/shm/overflow.h"
+#include "config/parameters.h"
 #include "observe/wait_account.h"
 #include "p2p/channel.h"
 #include "p2p/p2p.h"
@@ -46,10 +47,16 @@ static void describe_wait(void *subject, struct wait_account *account) {
     account_add_text(account, "for rank %d, %s", shm->members[wait->member].rank, shm->team->name);
 }
 
-/* Any lost member counts, since the awaited one may be waiting for it and not know of the loss. */
+/* Where all hear of a loss, only the awaited member counts, so that a collective in which the dead
+ * had done their part succeeds. Otherwise that member may wait for a lost one and never know. */
 static int check_members(void *subject) {
     const struct shm_group *shm = subject;
-    if (likely(!team_channel(shm->team)->knows_lost_peers)) return MPI_SUCCESS;
+    if (likely(!team_channel(shm->team)->knows_faults)) return MPI_SUCCESS;
+    if (parameters.mpi_ft_enable || shm->team->fault) {
+        if (shm->wait.kind == SHM_TRANSFER) return MPI_SUCCESS; /* it ends by itself */
+        TRY(p2p_check_team(shm->team));
+        return p2p_check_peer(shm_peer_number(shm, shm->wait.member));
+    }
     for (int member = 0; member < shm->size; member++)
         TRY(p2p_check_peer(shm_peer_number(shm, member)));
     return MPI_SUCCESS;
@@ -168,6 +175,11 @@ void shm_wake(const struct shm_group *shm, const int *members, int count) {
 int shm_abandon(struct shm_group *shm, int error) {
     shm->has_failed = true;
     shm->has_small_rounds = false;
+    if (error_halts(error)) {
+        p2p_halt(shm->team, error);
+        shm_cancel_overflows(shm);
+        return error;
+    }
     int nobody = 0;
     atomic_compare_exchange_strong(&shm->header->abandoned_by, &nobody, shm->rank + 1);
     shm_wake(shm, NULL, shm->size);
@@ -176,6 +188,7 @@ int shm_abandon(struct shm_group *shm, int error) {
 }
 
 int shm_refuse(const struct shm_group *shm) {
+    TRY(p2p_check_team(shm->team));
     TRY(check_members((void *)shm));
     return error_raise(MPI_ERR_PROC_ABORTED,
                        "rank %d could not finish a collective on %s, so the ranks are out of step; "

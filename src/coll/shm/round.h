@@ -16,7 +16,7 @@
  * algorithm is later called again from its start. So an algorithm waits before it acts, and finds
  * how far it has come from the rounds that it has published in and finished.
  *
- * A wait fails if any member is known to be lost, or has abandoned the group. The
+ * A wait fails if a member is lost or has abandoned the group, or if the team has halted. The
  * caller must then return the error without publishing again. */
 #pragma once
 

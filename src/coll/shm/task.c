@@ -6,6 +6,7 @@
 #include "coll/algorithms/algorithms.h"
 #include "coll/shm/shm.h"
 #include "config/parameters.h"
+#include "p2p/p2p.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -204,7 +205,7 @@ static ALWAYS_INLINE void begin(struct shm_task *task, struct shm_group *shm,
     task->tree = shm->whole;
     task->operand_view = task->result_view = (struct host_view){NULL, NULL};
     task->algorithm = refuse;
-    if (unlikely(shm->has_failed)) return;
+    if (unlikely(shm->has_failed || shm->team->fault)) return;
     switch (call->kind) {
     case COLL_BCAST:
         task->algorithm = shm_bcast;
@@ -247,9 +248,11 @@ static COLD int explain(const struct shm_task *task) {
 
 static ALWAYS_INLINE int advance(struct shm_task *task) {
     int error = task->algorithm ? task->algorithm(task) : MPI_SUCCESS;
-    if (unlikely(task->shm->transfer_count) && !error) {
+    if (unlikely(task->shm->transfer_count) && (!error || error_halts(error))) {
         task->algorithm = NULL;
-        error = shm_await_transfers(task->shm, &task->is_truncated);
+        if (!task->shm->has_failed) error = shm_await_transfers(task->shm, &task->is_truncated);
+        if (task->shm->has_failed && task->shm->team->fault)
+            error = shm_outlast_transfers(task->shm);
     }
     if (error == SHM_AGAIN) return error;
     if (unlikely(task->operand_view.allocation || task->result_view.allocation)) close_views(task);

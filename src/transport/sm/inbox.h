@@ -43,3 +43,8 @@ struct inbox {
     _Alignas(PAGE) char gap[MID_PAGE];
     char buffers[INBOX_BUFFERS][BUFFER_SIZE]; /* see pool.h */
 };
+
+/* A value of `latest_claim`. */
+static inline uint64_t claim_of(int local_rank, uint32_t slot) {
+    return (uint64_t)(local_rank + 1) << 32 | slot;
+}

@@ -70,6 +70,14 @@ static NOINLINE bool deliver_long(struct sm_peer *from, struct ring_reader *read
     return go_on;
 }
 
+void receive_skip(struct sm_endpoint *sm, struct ring_reader *reader) {
+    if (has_frame(reader) && reader->next->frame.length > SLOT_PAYLOAD)
+        free_long(sm, reader, reader->next, false);
+    else
+        free_short(reader);
+    finish_reading(sm, reader);
+}
+
 static COLD struct sm_peer *meet(struct sm_endpoint *sm, int local_rank) {
     sm->endpoint->core->link_accept(sm->endpoint, peer_name(peer_of_local_rank(local_rank)), NULL,
                                     0);
@@ -82,10 +90,7 @@ static bool deliver_shared(struct sm_endpoint *sm, struct ring_reader *reader) {
     struct sm_peer *from = sm->peers[slot->sender];
     if (unlikely(!from)) from = meet(sm, slot->sender);
     if (unlikely(!from)) { /* the core has given this peer up */
-        if (slot->frame.length > SLOT_PAYLOAD)
-            free_long(sm, reader, slot, false);
-        else
-            free_short(reader);
+        receive_skip(sm, reader);
         return true;
     }
     bool go_on = true;

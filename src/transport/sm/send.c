@@ -55,11 +55,14 @@ static bool claim_shared(struct sm_peer *to, uint32_t length, position *end) {
     do {
         after = position_after(before, length);
         position known_freed = atomic_load_explicit(&ring->known_freed, memory_order_acquire);
-        if (unlikely(!ring_has_room(after, known_freed)) && !has_made_room(ring, after, before))
+        if (unlikely(!ring_has_room(after, known_freed)) && !has_made_room(ring, after, before)) {
+            /* It may have named a slot and lost the race for it. */
+            atomic_store_explicit(&to->sm->own_inbox->latest_claim, 0, memory_order_release);
             return false;
+        }
+        /* Release, in both places: the stamp of the slot that this rank claimed before. */
         atomic_store_explicit(&to->sm->own_inbox->latest_claim,
-                              (uint64_t)(to->local_rank + 1) << 32 | slots_at(before),
-                              memory_order_relaxed);
+                              claim_of(to->local_rank, slots_at(before)), memory_order_release);
         /* Release: `latest_claim`. The stamp, not the claim, publishes the frame. */
     } while (!atomic_compare_exchange_weak_explicit(&ring->claimed, &before, after,
                                                     memory_order_release, memory_order_relaxed));

@@ -114,6 +114,7 @@ static void sm_close(struct sluice_endpoint *endpoint) {
     struct sm_endpoint *sm = endpoint->state;
     /* Release: this rank's last frames. */
     atomic_store_explicit(&sm->own_inbox->has_left, true, memory_order_release);
+    poller_remove(endpoint_engine(endpoint), &sm->mender);
     assignment_close(sm);
     copy_close(sm);
     pool_close(&sm->pool);

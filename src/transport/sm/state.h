@@ -3,7 +3,8 @@
  *   sm.c           opening, links, sleeping      assignment.c   who has a private ring
  *   send.c         writing frames                pool.c         buffers for middling payloads
  *   receive.c      reading frames                copy.c         large messages, by the kernel
- *   dirtying.c     how a reader leaves lines     trial.c        whether that copy is faster */
+ *   dirtying.c     how a reader leaves lines     trial.c        whether that copy is faster
+ *   mend.c         what a dead rank has left */
 #pragma once
 
 #include "memory/doorbell.h"
@@ -94,6 +95,10 @@ struct sm_endpoint {
     struct sm_peer **peers; /* by local rank; NULL until there is a link */
     struct pool pool;
     struct dirtying dirtying;
+
+    /* For mend.c: the slots of the shared ring that a dead rank may have claimed end here. */
+    struct poller mender;
+    uint32_t doubtful_until;
 
     /* For copy.c. */
     struct poller copy_poller;

@@ -1,0 +1,7 @@
+sluice_mpi_test(revoke 1 2 5)
+sluice_test_program(scenes)
+sluice_test_program(random_deaths)
+sluice_script_test(deaths)
+if(SLUICE_VERBS)
+    add_dependencies(tests_recovery verbs_stand_in)
+endif()
