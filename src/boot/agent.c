@@ -17,6 +17,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -254,10 +255,20 @@ static int take_ledger(void) {
     return profile_start(fd);
 }
 
+/* Under Yama a debugger may attach only to its own descendants, unless the process allows it. */
+static bool receive_reply(char *reply) {
+    if (receive_with_descriptor(connection.fd, reply, 1, &boot.segment_fd, NULL) != 1) return false;
+    if (*reply != JOIN_HELD) return true;
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0UL, 0UL, 0UL);
+    ssize_t received = receive_with_descriptor(connection.fd, reply, 1, &boot.segment_fd, NULL);
+    prctl(PR_SET_PTRACER, 0UL, 0UL, 0UL, 0UL);
+    return received == 1;
+}
+
 static int enter(struct agent_socket listener, const struct agent_request *request) {
     TRY(send_request(listener, request));
     char reply;
-    if (receive_with_descriptor(connection.fd, &reply, 1, &boot.segment_fd, NULL) != 1)
+    if (!receive_reply(&reply))
         return error_raise(MPI_ERR_OTHER,
                            "mpirun turned this rank away: its job is ending, or " LAUNCHER_VARIABLE
                            " is stale");

@@ -22,7 +22,7 @@
 #include <sys/un.h>
 
 /* Both ends must have the same. Raise the last number when a message changes. */
-#define PROTOCOL_VERSION SLUICE_VERSION "-7"
+#define PROTOCOL_VERSION SLUICE_VERSION "-8"
 
 /* Holds "job rank descriptor token listener", or RUN_ALONE. */
 #define LAUNCHER_VARIABLE "SLUICE_LAUNCHER"
@@ -41,6 +41,7 @@ enum agent_request_purpose {
     REQUEST_JOIN,
     REQUEST_STATUS,
     REQUEST_JOIN_AS_DESCENDANT, /* a wrapper has cleared the environment: no token, job or rank */
+    REQUEST_STATUS_AND_STACKS,
 };
 
 /* The first two fields keep their place in every version. */
@@ -54,6 +55,7 @@ enum join_reply {
     JOIN_ACCEPTED = 'W',
     JOIN_PROFILED = 'P', /* welcome, and one more byte brings the memfd of observe/ledger.h */
     JOIN_ALONE = 'A',    /* another process is that rank, so the caller is a child of it */
+    JOIN_HELD = 'H',     /* let a debugger attach; another reply follows when the rank may go on */
 };
 
 /* `size` bytes of payload follow. A text includes its final zero. */

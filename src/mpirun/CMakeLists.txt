@@ -18,6 +18,9 @@ target_include_directories(mpirun PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_target_properties(mpirun PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SLUICE_BIN})
 target_include_directories(mpirun SYSTEM PRIVATE ${HWLOC_HEADERS} ${SODIUM_HEADERS})
 target_link_libraries(mpirun PRIVATE sluice_base ${HWLOC_LIBRARY})
+# Debuggers need these variables' types, and their names also where mpirun has been stripped.
+set_property(SOURCE head/mpir.c APPEND PROPERTY COMPILE_OPTIONS -g -fno-lto)
+target_link_options(mpirun PRIVATE LINKER:--export-dynamic-symbol=MPIR_*)
 add_custom_command(TARGET mpirun POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E create_symlink mpirun ${SLUICE_BIN}/mpiexec)
 

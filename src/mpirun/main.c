@@ -3,9 +3,11 @@
 #include "mpirun/agent/agent.h"
 #include "mpirun/cli/options.h"
 #include "mpirun/head/head.h"
+#include "mpirun/report/frames.h"
 #include "mpirun/report/profile/profile.h"
 #include "mpirun/wire/callback.h"
 #include "mpirun/wire/step.h"
+#include "observe/crash.h"
 #include "observe/gathered.h"
 
 #include <fcntl.h>
@@ -30,5 +32,7 @@ int main(int argc, char **argv) {
     if (argc == 2 && strcmp(argv[1], "--serve") == 0) return head_run(options_for_serving());
     if (argc == 6 && strcmp(argv[1], WRITE_PROFILE_FLAG) == 0)
         return profile_write_gathered(argv + 2);
+    if (argc >= 4 && strcmp(argv[1], WRITE_STACK_FLAG) == 0)
+        return frames_write_crash(argv + 2, argc - 2);
     return head_run(options_parse(argv + (argc > 0)));
 }

@@ -56,3 +56,14 @@ bool procfs_tcp_socket(struct tcp_end local, struct tcp_end remote, struct tcp_f
             search_table("/proc/net/tcp", 1, local, remote, facts)) ||
            search_table("/proc/net/tcp6", 4, local, remote, facts);
 }
+
+pid_t procfs_tracer(pid_t pid) {
+    char line[256];
+    int tracer = 0;
+    snprintf(line, sizeof line, "/proc/%d/status", pid);
+    FILE *file = fopen(line, "re");
+    if (!file) return 0;
+    while (fgets(line, sizeof line, file) && sscanf(line, "TracerPid: %d", &tracer) != 1) continue;
+    fclose(file);
+    return tracer;
+}

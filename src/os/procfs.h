@@ -10,6 +10,9 @@ enum { PROCESS_NAME_SIZE = 16 };
 /* The parent of a process, or 0 if it has none in sight. `name` gets the process's own name. */
 pid_t procfs_parent(pid_t pid, char name[PROCESS_NAME_SIZE]);
 
+/* The process that traces it, such as a debugger, or 0. */
+pid_t procfs_tracer(pid_t pid);
+
 struct tcp_end {
     struct address address;
     unsigned port;

@@ -11,6 +11,7 @@
 #include "memory/doorbell.h"
 #include "memory/segment.h"
 #include "mpit/tool.h"
+#include "observe/crash.h"
 #include "p2p/p2p.h"
 #include "rma/window.h"
 #include "stall/stall.h"
@@ -37,6 +38,11 @@ static void parameters_stop(void) {
     if (!tool_is_active()) parameters_unload();
 }
 
+static int crash_start(void) {
+    if (parameters.mpi_backtrace) crash_watch(boot.rank);
+    return MPI_SUCCESS;
+}
+
 static int wait_start(void) {
     return wait_init(boot.local_size, boot.host_cpus);
 }
@@ -49,6 +55,7 @@ static const struct layer {
     {parameters_start, parameters_stop},
     {errhandlers_init, errhandlers_finalize},
     {boot_init, boot_finalize},
+    {crash_start, NULL},
     {wait_start, wait_finalize},
     {boot_watch, boot_unwatch},
     {peers_init, peers_finalize},

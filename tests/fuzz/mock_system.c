@@ -89,7 +89,7 @@ char *mock_listener_variable(const struct rank *rank) {
 }
 
 MOCK(listener_on_status_request);
-void mock_listener_on_status_request(void (*handler)(int fd)) {
+void mock_listener_on_status_request(void (*handler)(int fd, bool wants_stacks)) {
     (void)handler;
 }
 

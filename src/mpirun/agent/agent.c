@@ -201,10 +201,13 @@ static bool start_ranks(struct share *share, char **programs) {
     bool offers_pmi = false;
     for (int app = 0; app < job->app_count; app++)
         offers_pmi |= programs[app] && !service_is_needless(programs[app]);
-    for (struct rank *rank = share->ranks; rank < end; rank++) {
+    for (struct rank *rank = share->ranks, *first = rank; rank < end; rank++) {
         int app = job_app_of(job, rank->number),
             error = rank_start(rank, programs[app], offers_pmi);
         if (error) return refuse_program(share, &job->apps[app], error, true);
+        if (rank + 1 < end && job_app_of(job, rank[1].number) == app) continue;
+        ranks_announce(first, (int)(rank + 1 - first), programs[app]);
+        first = rank + 1;
     }
     return true;
 }
@@ -299,6 +302,12 @@ static void share_receive(struct share *share, const struct control_message *mes
         break;
     case RANK_STATUS_QUERY:
         query_status(share, *message);
+        break;
+    case JOB_STACKS:
+        stacks_take(share, message->value);
+        break;
+    case JOB_RELEASE:
+        share->job->awaits_tool = false;
         break;
     case RANK_PRESENCE:
         presence_receive(share, message, payload);

@@ -33,6 +33,11 @@ struct rank {
     struct stream streams[2];
     struct kept_ledger *ledger; /* for a profile, or NULL */
     struct alarm overdue;       /* its link has ended early, and its exit should say why */
+    struct {
+        pid_t pid; /* the process that waits to join, or 0 */
+        int fd;
+        struct alarm look;
+    } hold; /* see hold.c */
 };
 
 /* This host's share of a job. It may have no ranks. */
@@ -73,6 +78,10 @@ void rank_connect(struct rank *rank, int fd);
 /* Records that it has initialised MPI. */
 void rank_note_join(struct rank *rank, enum join_protocol protocol);
 void rank_note_finalize(struct rank *rank, enum join_protocol protocol);
+/* The process that is in MPI, or else the one that was started; 0 if that has ended. */
+pid_t rank_pid(const struct rank *rank);
+/* Tells the head which processes these ranks are, for head/mpir.h. They all run `program`. */
+void ranks_announce(const struct rank *ranks, int count, const char *program);
 void rank_drain(struct rank *rank);
 void rank_close(struct rank *rank);
 /* A line that names the rank and ends in `text`, malloc'ed. */
@@ -84,11 +93,22 @@ PRINTF_LIKE(4) void rank_report(struct rank *rank, int type, int status, const c
 int listener_open(void);
 /* The value of LAUNCHER_VARIABLE, malloc'ed. */
 char *listener_variable(const struct rank *rank);
+/* Lets a process in as that rank, and keeps `fd`. */
+void listener_welcome(struct rank *rank, pid_t pid, int fd);
 void segments_close(struct share *share);
 /* For the head: takes the socket of each `mpirun --status`. */
-void listener_on_status_request(void (*handler)(int fd));
+void listener_on_status_request(void (*handler)(int fd, bool wants_stacks));
 /* For `mpirun --status`: a socket to that mpirun. */
-int listener_connect_for_status(int pid);
+int listener_connect_for_status(int pid, bool wants_stacks);
+
+/* hold.c */
+/* False if the rank may join at once. Otherwise it keeps `fd`, and welcomes the process later. */
+bool hold_begin(struct rank *rank, pid_t pid, int fd);
+void hold_cancel(struct rank *rank);
+
+/* stacks.c */
+/* Answers with a HOST_STACK for each rank. */
+void stacks_take(const struct share *share, int serial);
 
 /* environment.c */
 void environment_of_rank(const struct rank *rank, struct strings *environment);

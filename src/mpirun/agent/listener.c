@@ -20,7 +20,7 @@ struct segment {
 static struct source listener;
 static int inherited_end;
 static char listener_name[AGENT_NAME_SIZE], token[TOKEN_LENGTH + 1];
-static void (*on_status_request)(int fd);
+static void (*on_status_request)(int fd, bool wants_stacks);
 
 static int connect_to_listener(void) {
     struct sockaddr_un address;
@@ -80,8 +80,31 @@ static void send_welcome(struct rank *rank) {
     buffer_free(&payload);
 }
 
+/* A debugger wants the program, and not the wrapper that has started it. */
+static void announce_wrapped(const struct rank *rank) {
+    char *link = text_format("/proc/%d/exe", rank->mpi_pid), *program = realpath(link, NULL);
+    if (program) ranks_announce(rank, 1, program);
+    free(program);
+    free(link);
+}
+
+void listener_welcome(struct rank *rank, pid_t pid, int fd) {
+    struct share *share = rank->share;
+    rank->generation++;
+    rank->mpi_pid = pid;
+    int ledger = keeper_open_ledger(rank);
+    send_reply(fd, ledger < 0 ? JOIN_ACCEPTED : JOIN_PROFILED,
+               share->count > 1 ? segment_for(share, rank->generation) : NULL);
+    if (ledger >= 0) send_with_descriptor(fd, "", 1, ledger);
+    rank_connect(rank, fd);
+    send_welcome(rank);
+    deaths_tell_rank(rank);
+    if (pid != rank->process.pid) announce_wrapped(rank);
+}
+
 /* Whether some other live process is, or was, this rank. */
 static bool is_taken(const struct rank *rank, pid_t caller) {
+    if (rank->hold.pid) return true;
     if (rank->protocol != JOINED_BY_SLUICE) return false;
     if (rank->state != RANK_HAS_FINALIZED) return true;
     if (caller == rank->mpi_pid || rank->mpi_pid <= 0) return false;
@@ -104,16 +127,7 @@ static bool admit(struct rank *rank, const struct agent_request *request, pid_t 
         send_reply(fd, JOIN_ALONE, NULL);
         return false;
     }
-    struct share *share = rank->share;
-    rank->generation++;
-    rank->mpi_pid = caller;
-    int ledger = keeper_open_ledger(rank);
-    send_reply(fd, ledger < 0 ? JOIN_ACCEPTED : JOIN_PROFILED,
-               share->count > 1 ? segment_for(share, rank->generation) : NULL);
-    if (ledger >= 0) send_with_descriptor(fd, "", 1, ledger);
-    rank_connect(rank, fd);
-    send_welcome(rank);
-    deaths_tell_rank(rank);
+    if (!hold_begin(rank, caller, fd)) listener_welcome(rank, caller, fd);
     return true;
 }
 
@@ -132,8 +146,9 @@ static void on_request(struct source *source) {
         if (!rank) send_reply(fd, JOIN_ALONE, NULL);
     }
     if (admit(rank, &request, sender.pid, fd)) return;
-    if (request.purpose == REQUEST_STATUS && is_owner && on_status_request)
-        on_status_request(fd);
+    bool wants_stacks = request.purpose == REQUEST_STATUS_AND_STACKS;
+    if ((request.purpose == REQUEST_STATUS || wants_stacks) && is_owner && on_status_request)
+        on_status_request(fd, wants_stacks);
     else
         close(fd);
 }
@@ -171,13 +186,15 @@ char *listener_variable(const struct rank *rank) {
                        rank->number, fd, token, listener_name);
 }
 
-void listener_on_status_request(void (*handler)(int fd)) {
+void listener_on_status_request(void (*handler)(int fd, bool wants_stacks)) {
     on_status_request = handler;
     listener_open();
 }
 
-int listener_connect_for_status(int pid) {
-    struct agent_request request = {.version = PROTOCOL_VERSION, .purpose = REQUEST_STATUS};
+int listener_connect_for_status(int pid, bool wants_stacks) {
+    struct agent_request request = {.version = PROTOCOL_VERSION,
+                                    .purpose =
+                                        wants_stacks ? REQUEST_STATUS_AND_STACKS : REQUEST_STATUS};
     agent_socket_name(pid, listener_name);
     int fd = connect_to_listener(), pair[2];
     if (fd < 0) die("process %d is not a running mpirun of Sluice on this host", pid);

@@ -23,6 +23,7 @@ static const int handled_signals[] = {SIGCHLD, SIGINT,  SIGTERM, SIGHUP,  SIGQUI
 static struct list groups = LIST_INITIALIZER(groups); /* the processes with `has_group` */
 static struct source signals;
 static void (*pass_signal_on)(int number);
+static void (*tell_tracer)(pid_t pid, int wait_status);
 
 /* What mpirun was started with, and hands down. */
 static sigset_t original_mask;
@@ -67,11 +68,16 @@ static struct process *find_empty_group(void) {
     return NULL;
 }
 
+void processes_on_wait_status(void (*handler)(pid_t pid, int wait_status)) {
+    tell_tracer = handler;
+}
+
 static void reap(void) {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (tell_tracer) tell_tracer(pid, status);
         struct process *process = find_running(pid);
-        if (!process) continue;
+        if (!process || WIFSTOPPED(status)) continue;
         process->is_running = false;
         if (!group_is_ours(process)) forget_group(process);
         process->ended(process, status);

@@ -48,6 +48,8 @@ struct process {
 
 /* Prepares this process to be a parent, and passes on the signals that it is sent. */
 void processes_init(void (*on_signal)(int number));
+/* For a tracer: `handler` hears first of each process that has ended or that stops for ptrace. */
+void processes_on_wait_status(void (*handler)(pid_t pid, int wait_status));
 /* Whether a signal tells a job to end. */
 bool signal_ends_job(int number);
 /* Those, and the two that batch systems send as a warning. */

@@ -5,6 +5,7 @@
 #include "mpirun/agent/input.h"
 #include "mpirun/pmi/service.h"
 #include "mpirun/report/profile/keeper.h"
+#include "observe/crash.h"
 #include "os/prefix.h"
 #include "os/retry.h"
 
@@ -148,6 +149,12 @@ static bool may_die(const struct rank *rank) {
            (!rank->protocol || rank->protocol == JOINED_BY_SLUICE);
 }
 
+static const char *advice_for(const struct rank *rank, int wait_status) {
+    bool would_help = !parameters.mpi_backtrace && rank->protocol == JOINED_BY_SLUICE &&
+                      WIFSIGNALED(wait_status) && crash_is_signal(WTERMSIG(wait_status));
+    return would_help ? "; mpirun --backtrace shows where" : "";
+}
+
 static void judge_exit(struct rank *rank, int wait_status) {
     const char *how = wait_status_text(wait_status);
     int status = WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
@@ -166,7 +173,8 @@ static void judge_exit(struct rank *rank, int wait_status) {
         (WIFEXITED(wait_status) || agent_is_terminating())) {
         if (status) rank_report(rank, JOB_NONFATAL_EXIT, status, "%s", how);
     } else if (status) {
-        rank_report(rank, is_crash(wait_status) ? JOB_CRASHED : JOB_FAILED, status, "%s", how);
+        rank_report(rank, is_crash(wait_status) ? JOB_CRASHED : JOB_FAILED, status, "%s%s", how,
+                    advice_for(rank, wait_status));
     } else if (rank->state == RANK_IS_IN_MPI && !parameters.orte_allowed_exit_without_sync) {
         rank_report(rank, JOB_FAILED, 1, "exited without calling MPI_Finalize");
     } else if (rank->state == RANK_IS_NEW && !rank->share->has_exit_before_init) {
@@ -235,6 +243,24 @@ int rank_start(struct rank *rank, const char *program, bool offers_pmi) {
     strings_free(&environment);
     share->running += rank->process.is_running;
     return error;
+}
+
+pid_t rank_pid(const struct rank *rank) {
+    if (rank->hold.pid) return rank->hold.pid;
+    if (link_is_open(&rank->link) && rank->mpi_pid > 0) return rank->mpi_pid;
+    return rank->process.is_running ? rank->process.pid : 0;
+}
+
+void ranks_announce(const struct rank *ranks, int count, const char *program) {
+    if (ranks->share->job->number > 0) return;
+    struct bytes payload = {0};
+    put_text(&payload, program);
+    for (const struct rank *rank = ranks; rank < ranks + count; rank++) {
+        put_number(&payload, rank->number);
+        put_number(&payload, rank_pid(rank));
+    }
+    send_up(message_from(ranks, HOST_PROCESSES, 0), payload.data, payload.size);
+    buffer_free(&payload);
 }
 
 static void release_adopted(struct rank *rank) {
@@ -332,6 +358,7 @@ bool rank_adopt(struct rank *rank) {
 
 void rank_close(struct rank *rank) {
     process_release(&rank->process);
+    hold_cancel(rank);
     close_pidfd(rank);
     keeper_send_record(rank);
     alarm_cancel(&rank->overdue);

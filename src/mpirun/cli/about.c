@@ -1,6 +1,6 @@
 #include "mpirun/cli/about.h"
 
-#include "mpirun/report/status.h"
+#include "mpirun/cli/options.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -14,16 +14,16 @@ static const char help[] =
     "  -H a,b:4           use these hosts, with 4 slots on b\n"
     "  --hostfile FILE    use the hosts in FILE\n"
     "  --map-by WHAT      slot, node, core, socket, numa, seq or ppr:N:WHAT; :PE=N\n"
-    "  --rank-by WHAT     number the ranks by slot, node, core, socket or numa\n"
     "  --bind-to WHAT     core, hwthread, socket, numa or none\n"
-    "  --display-map      show each rank's host\n"
-    "  --report-bindings  show each rank's CPUs\n"
+    "  --report-bindings  show each rank's CPUs; --display-map shows its host\n"
     "  -x NAME[=VALUE]    set a variable for the ranks\n"
     "  --wdir DIR         run in DIR\n"
     "  --mca NAME VALUE   set a parameter; sluice_info --all lists them\n"
     "  --tag-output       start each line with its rank\n"
     "  --timeout SECONDS  show what each rank waits for, and end the job\n"
-    "  --status PID       show what each rank of a running mpirun waits for\n"
+    "  --status PID       show what a running mpirun's ranks wait for; add --stacks\n"
+    "  --backtrace        show the stack of a rank that crashes\n"
+    "  --debug RANKS      hold these ranks in MPI_Init until gdb attaches\n"
     "  --stats            at the end, show where time, bytes and memory went\n"
     "  --report FILE      write that, with charts and findings, as an HTML page\n"
     "  --trace FILE       write each rank's calls as JSON that Perfetto opens\n"
@@ -52,8 +52,5 @@ FLAG_HANDLER(show_flags) {
 }
 
 FLAG_HANDLER(show_status) {
-    int pid;
-    char *error = flag_number(use, 1, INT_MAX, &pid);
-    if (!error) status_print(pid);
-    return error;
+    return flag_number(use, 1, INT_MAX, &options.status_pid);
 }

@@ -10,6 +10,7 @@
 #include "mpirun/cli/policy.h"
 #include "mpirun/cli/programs.h"
 #include "mpirun/cli/settings.h"
+#include "mpirun/report/status.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -106,6 +107,8 @@ static char **read_flag(struct job *job, char **words) {
     use.values[0] = find_row(&use);
     if (is_input_flag(use.name, *words)) use.row = flag_find(KIND_FLAG, word_of("stdin"), false);
     if (is_depth_flag(use.name, *words)) use.row = flag_find(KIND_FLAG, word_of("depth"), false);
+    if (strcmp(use.name, "--status") == 0 && *words && strcmp(*words, "--stacks") == 0)
+        words = read_flag(job, words); /* it may stand before the process id */
     int count = use.values[0] != NULL, needed = flag_value_count(use.row);
     /* Hydra also takes -env NAME=VALUE. */
     if (!count && strcmp(use.row->values, "VARIABLE VALUE") == 0 && *words && strchr(*words, '=')) {
@@ -169,6 +172,7 @@ static char **read_app_file(void) {
 static char **read_app(struct job *job, char **words) {
     job_add_app(job);
     words = read_flags(job, words);
+    if (options.status_pid) status_print(options.status_pid, options.shows_stacks);
     if (options.app_file && !app_file.next) {
         if (*words) die("the programs are in %s, so leave out %.60s", options.app_file, *words);
         words = read_flags(job, read_app_file());

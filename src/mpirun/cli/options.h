@@ -4,8 +4,9 @@
 #include "mpirun/head/job.h"
 
 struct options {
-    int timeout_s; /* or 0 */
-    bool displays_map, only_maps, is_quiet;
+    int timeout_s;  /* or 0 */
+    int status_pid; /* of --status, or 0 */
+    bool displays_map, only_maps, is_quiet, shows_stacks;
     const char *app_file; /* or NULL */
     bool has_read_app_file;
 };

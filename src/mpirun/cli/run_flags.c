@@ -4,6 +4,7 @@
 #include "config/parameters.h"
 #include "mpirun/cli/options.h"
 #include "mpirun/cli/settings.h"
+#include "mpirun/placement/ranges.h"
 #include "mpirun/report/profile/profile.h"
 
 #include <errno.h>
@@ -16,7 +17,8 @@
 FLAG_HANDLER(take_switch) {
     bool *const switches[] = {[SWITCH_DISPLAY_MAP] = &options.displays_map,
                               [SWITCH_ONLY_MAP] = &options.only_maps,
-                              [SWITCH_STATS] = &profile_wishes.has_stats};
+                              [SWITCH_STATS] = &profile_wishes.has_stats,
+                              [SWITCH_STACKS] = &options.shows_stacks};
     *switches[use->row->number] = true;
     return NULL;
 }
@@ -49,6 +51,14 @@ FLAG_HANDLER(take_timeout) {
         return text_format("%s takes a number of seconds, or a time such as 1:30:00, not \"%.40s\"",
                            use->name, use->values[0]);
     options.timeout_s = (int)min64(max64(seconds, 0), INT_MAX);
+    return NULL;
+}
+
+FLAG_HANDLER(take_debugged_ranks) {
+    const char *ranks = strcmp(use->values[0], "all") == 0 ? "*" : use->values[0];
+    if (!ranges_are_valid(ranks))
+        return text_format("%s takes ranks such as 0,2-5, or all, not \"%.40s\"", use->name, ranks);
+    text_replace(&use->job->debugged_ranks, text_copy(ranks));
     return NULL;
 }
 

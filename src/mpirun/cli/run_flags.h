@@ -4,11 +4,12 @@
 #include "mpirun/cli/flags.h"
 
 /* What take_switch() turns on; it is the row's number. */
-enum { SWITCH_DISPLAY_MAP, SWITCH_ONLY_MAP, SWITCH_STATS };
+enum { SWITCH_DISPLAY_MAP, SWITCH_ONLY_MAP, SWITCH_STATS, SWITCH_STACKS };
 
 FLAG_HANDLER(take_switch);
 FLAG_HANDLER(take_quiet);
 FLAG_HANDLER(take_timeout);
+FLAG_HANDLER(take_debugged_ranks);
 FLAG_HANDLER(take_pid_file);
 FLAG_HANDLER(take_report);
 FLAG_HANDLER(take_trace);

@@ -7,6 +7,7 @@
 #include "mpirun/head/connections.h"
 #include "mpirun/head/deaths.h"
 #include "mpirun/head/ending.h"
+#include "mpirun/head/mpir.h"
 #include "mpirun/head/runs.h"
 #include "mpirun/head/spawn.h"
 #include "mpirun/report/output.h"
@@ -40,12 +41,13 @@ static void on_table_at_timeout(const char *table) {
 
 static void on_timeout(struct alarm *alarm) {
     (void)alarm;
-    status_collect(on_table_at_timeout);
+    status_collect(options.shows_stacks, on_table_at_timeout);
 }
 
 static void on_started(struct job_run *run) {
     const struct job *job = run->job;
     if (job->number > 0) reply_to(&run->request, false, "");
+    if (job->number == 0) mpir_announce(job);
     input_start(job);
 }
 
@@ -209,6 +211,12 @@ static void receive(const struct control_message *message, struct reader payload
     case RANK_PRESENCE:
         runs_route(*message, payload);
         break;
+    case HOST_PROCESSES:
+        mpir_receive(message, payload);
+        break;
+    case HOST_STACK:
+        status_receive(message, payload);
+        break;
     case RANK_STATUS:
         if (!ending_takes_status(message, payload)) status_receive(message, payload);
         break;
@@ -230,6 +238,7 @@ int head_run(struct job *job) {
     listener_on_status_request(status_serve);
     if (options.timeout_s) alarm_set(&timeout, options.timeout_s * 1000LL, on_timeout);
 
+    job->awaits_tool = mpir_is_debugged();
     run_begin(job, NULL);
     for (ending_act(); !list_is_empty(&runs) && !ending_is_overdue(); ending_act()) tree_turn();
     alarm_cancel(&timeout);

@@ -37,6 +37,7 @@ void job_free(struct job *job) {
     strings_free(&job->local_slots);
     free(job->excluded_cpus);
     free(job->input_ranks);
+    free(job->debugged_ranks);
     free(job->rank_file);
     rank_map_free(&job->map);
     rank_map_free(&job->ordinals);
@@ -122,6 +123,8 @@ void job_put(struct bytes *payload, const struct job *job) {
     put_strings(payload, &job->local_slots);
     put_text(payload, job->excluded_cpus ? job->excluded_cpus : "");
     put_text(payload, job->input_ranks ? job->input_ranks : "");
+    put_text(payload, job->debugged_ranks ? job->debugged_ranks : "");
+    put_number(payload, job->awaits_tool);
 }
 
 static char *take_optional_text(struct reader *payload) {
@@ -165,6 +168,8 @@ struct job *job_take(struct reader payload) {
     take_strings(&payload, &job->local_slots);
     job->excluded_cpus = take_optional_text(&payload);
     job->input_ranks = take_optional_text(&payload);
+    job->debugged_ranks = take_optional_text(&payload);
+    job->awaits_tool = take_number(&payload, 0, 1);
     if (job->slots.count && job->slots.count < job->size) die_garbled();
     return job;
 }

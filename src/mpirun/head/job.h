@@ -60,6 +60,8 @@ struct job {
     char *excluded_cpus;          /* by the kernel's numbers; or NULL */
     int input_rank;               /* the first that gets standard input, or NO_RANK */
     char *input_ranks;            /* all that get it, as in 0,2-5; NULL if there is only that one */
+    char *debugged_ranks;         /* those that --debug holds, in the same form; or NULL */
+    bool awaits_tool;             /* all ranks are held until JOB_RELEASE */
     bool merges_errors;           /* into standard output */
     bool is_adopted;              /* its one rank is the process that started `mpirun --serve` */
 

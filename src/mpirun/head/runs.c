@@ -3,6 +3,7 @@
 #include "mpirun/cli/options.h"
 #include "mpirun/head/deaths.h"
 #include "mpirun/placement/map.h"
+#include "mpirun/placement/ranges.h"
 #include "mpirun/report/output.h"
 #include "mpirun/report/profile/profile.h"
 #include "mpirun/schedulers/remote.h"
@@ -110,12 +111,20 @@ static bool has_shapes(struct job_run *run) {
     return is_ready;
 }
 
+static char *check_debugged_ranks(const struct job *job) {
+    for (int rank = 0; rank < job->size; rank++)
+        if (ranges_have(job->debugged_ranks, rank)) return NULL;
+    return text_format("--debug names rank %.40s, but the last is %d", job->debugged_ranks,
+                       job->size - 1);
+}
+
 static bool map(struct job_run *run) {
     struct job *job = run->job;
     char *error = map_job(job, run->pools);
     if (!error && job->input_rank >= job->size)
         error = text_format("--stdin names rank %d, but the last is %d", job->input_rank,
                             job->size - 1);
+    if (!error && job->debugged_ranks) error = check_debugged_ranks(job);
     if (!error && !options.only_maps) error = output_begin_job(job);
     if (error) {
         refuse(run, 1, error);

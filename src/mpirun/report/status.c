@@ -2,18 +2,22 @@
 
 #include "mpirun/agent/agent.h"
 #include "mpirun/head/runs.h"
+#include "mpirun/report/stack_tree.h"
 #include "observe/wait_table.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A rank that is computing does not answer. One that waits does at once, if it gets a CPU. */
-enum { ANSWER_MS = 1500, CLIENT_WAIT_S = 10 };
+/* A rank that is computing does not answer. One that waits does at once, if it gets a CPU. Agents
+ * answer for the stacks, but may first have to read much debug information. */
+enum { ANSWER_MS = 1500, STACKS_MS = 20000, CLIENT_WAIT_MS = 10000 };
+
+static const char NO_STACK[] = "no stack: it is stuck in the kernel, or its host is silent\n";
 
 struct sheet {
     int job, size;
-    char **rows;
+    char **rows, **stacks;
 };
 
 struct client {
@@ -24,6 +28,7 @@ struct client {
 /* The round of questions in progress. Whoever asks during it gets its table too. */
 static struct {
     int serial, missing;
+    bool wants_stacks, has_asked_for_stacks; /* they come after the rows */
     struct sheet *sheets;
     int sheet_count;
     struct alarm deadline;
@@ -31,21 +36,55 @@ static struct {
     struct list clients;
 } survey = {.clients = LIST_INITIALIZER(survey.clients)};
 
+static void add_stacks_to(struct bytes *table, const struct sheet *sheet) {
+    const char **stacks = allocate(sheet->size, sizeof *stacks);
+    for (int rank = 0; rank < sheet->size; rank++)
+        stacks[rank] = sheet->stacks[rank] ? sheet->stacks[rank] : NO_STACK;
+    buffer_print(table, "Stacks, from the outermost call:\n");
+    stack_tree_print(table, stacks, sheet->size);
+    free(stacks);
+}
+
 static void add_sheet_to(struct bytes *table, struct sheet *sheet) {
     if (sheet->job > 0) buffer_print(table, "Spawned job %d:\n", sheet->job);
     char *text = wait_table_format(sheet->rows, sheet->size);
     buffer_print(table, "%s\n", text ? text : "  (out of memory for the table)");
     free(text);
-    for (int rank = 0; rank < sheet->size; rank++) free(sheet->rows[rank]);
+    if (survey.wants_stacks) add_stacks_to(table, sheet);
+    for (int rank = 0; rank < sheet->size; rank++) {
+        free(sheet->rows[rank]);
+        free(sheet->stacks[rank]);
+    }
     free(sheet->rows);
+    free(sheet->stacks);
+}
+
+static void finish(struct alarm *deadline);
+
+static void ask(int type, int patience_ms) {
+    survey.serial++;
+    survey.missing = 0;
+    for (struct sheet *sheet = survey.sheets; sheet < survey.sheets + survey.sheet_count; sheet++) {
+        if (!run_find(sheet->job)) continue;
+        survey.missing += sheet->size;
+        send_down((struct control_message){0, type, ALL_HOSTS, sheet->job, 0, survey.serial}, NULL,
+                  0);
+    }
+    alarm_set(&survey.deadline, survey.missing ? patience_ms : 0, finish);
 }
 
 static void finish(struct alarm *deadline) {
     struct bytes table = {0};
     alarm_cancel(deadline);
+    if (survey.wants_stacks && !survey.has_asked_for_stacks) {
+        survey.has_asked_for_stacks = true;
+        ask(JOB_STACKS, STACKS_MS);
+        return;
+    }
     buffer_print(&table, "%s", survey.sheet_count ? "" : "No rank has started yet.\n");
     for (int i = 0; i < survey.sheet_count; i++) add_sheet_to(&table, &survey.sheets[i]);
     survey.sheet_count = 0;
+    survey.wants_stacks = survey.has_asked_for_stacks = false;
     list_for_each (node, &survey.clients) {
         list_remove(node);
         link_send(&container_of(node, struct client, node)->link,
@@ -56,36 +95,34 @@ static void finish(struct alarm *deadline) {
     buffer_free(&table);
 }
 
-static void ask_all(void) {
+static void ask_all(bool wants_stacks) {
+    survey.wants_stacks |= wants_stacks;
     if (survey.deadline.is_set) return;
-    survey.serial++;
-    survey.missing = 0;
     list_for_each (node, &runs) {
         const struct job_run *run = container_of(node, struct job_run, node);
         if (!run->is_launched) continue;
         const struct job *job = run->job;
         survey.sheets = resize(survey.sheets, survey.sheet_count + 1, sizeof *survey.sheets);
         survey.sheets[survey.sheet_count++] =
-            (struct sheet){job->number, job->size, allocate(job->size, sizeof(char *))};
-        survey.missing += job->size;
-        send_down((struct control_message){0, RANK_STATUS_QUERY, ALL_HOSTS, job->number, 0,
-                                           survey.serial},
-                  NULL, 0);
+            (struct sheet){job->number, job->size, allocate(job->size, sizeof(char *)),
+                           allocate(job->size, sizeof(char *))};
     }
-    alarm_set(&survey.deadline, survey.missing ? ANSWER_MS : 0, finish);
+    ask(RANK_STATUS_QUERY, ANSWER_MS);
 }
 
-void status_collect(void (*done)(const char *table)) {
+void status_collect(bool wants_stacks, void (*done)(const char *table)) {
     survey.done = done;
-    ask_all();
+    ask_all(wants_stacks);
 }
 
 void status_receive(const struct control_message *message, struct reader payload) {
     if (message->value != survey.serial || !survey.deadline.is_set) return;
-    for (struct sheet *sheet = survey.sheets; sheet < survey.sheets + survey.sheet_count; sheet++)
+    for (struct sheet *sheet = survey.sheets; sheet < survey.sheets + survey.sheet_count; sheet++) {
+        char **texts = message->type == HOST_STACK ? sheet->stacks : sheet->rows;
         if (sheet->job == message->job && message->rank >= 0 && message->rank < sheet->size &&
-            payload.size && !sheet->rows[message->rank])
-            sheet->rows[message->rank] = text_copy(take_text(&payload));
+            payload.size && !texts[message->rank])
+            texts[message->rank] = text_copy(take_text(&payload));
+    }
     if (--survey.missing == 0) finish(&survey.deadline);
 }
 
@@ -100,12 +137,12 @@ static void on_client_gone(struct control_link *link) {
     free(client);
 }
 
-void status_serve(int fd) {
+void status_serve(int fd, bool wants_stacks) {
     struct client *client = allocate(1, sizeof *client);
     client->link = (struct control_link){.receive = ignore_message, .ended = on_client_gone};
     link_open(&client->link, fd, fd);
     list_append(&survey.clients, &client->node);
-    ask_all();
+    ask_all(wants_stacks);
 }
 
 static void on_table(struct control_link *link, const struct control_message *message,
@@ -122,14 +159,14 @@ static void on_refusal(struct control_link *link) {
 
 static void on_silence(struct alarm *alarm) {
     (void)alarm;
-    die("that mpirun gave no answer in %d s; is it stopped?", CLIENT_WAIT_S);
+    die("that mpirun gave no answer in time; is it stopped?");
 }
 
-void status_print(int pid) {
+void status_print(int pid, bool wants_stacks) {
     static struct control_link link = {.receive = on_table, .ended = on_refusal};
     static struct alarm deadline;
-    int fd = listener_connect_for_status(pid);
+    int fd = listener_connect_for_status(pid, wants_stacks);
     link_open(&link, fd, fd);
-    alarm_set(&deadline, CLIENT_WAIT_S * 1000LL, on_silence);
+    alarm_set(&deadline, CLIENT_WAIT_MS + (wants_stacks ? STACKS_MS : 0), on_silence);
     for (;;) loop_turn();
 }

@@ -63,6 +63,12 @@ enum tree_message {
     JOB_RANK_DIED,   /* value: exit status; why, and the rank's generation */
     HOST_AT_BARRIER, /* the head answers all agents with RANK_LAST_BARRIER */
     JOB_DEATHS,      /* value: the number of the first; a struct sluice_peer for each */
+
+    /* For debugging. Those that start with JOB go to agents, and the others to the head. */
+    JOB_STACKS,     /* value: a serial number */
+    HOST_STACK,     /* value: that number; the stack of `rank`, as report/stack_tree.h takes it */
+    HOST_PROCESSES, /* a program's path; the number and pid of each rank that runs it */
+    JOB_RELEASE,    /* the debugger that started mpirun has found the ranks */
 };
 
 /* How a rank found its job. */
