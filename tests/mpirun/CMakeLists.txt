@@ -1,6 +1,8 @@
 sluice_test_program(actor)
+sluice_test_program(stencil)
 sluice_script_test(binding)
 sluice_script_test(command_line)
+sluice_script_test(deaths)
 sluice_script_test(endings)
 sluice_script_test(flag_table)
 sluice_script_test(gpus)
