@@ -35,7 +35,7 @@ class OnStandIn(unittest.TestCase):
             outcome = jobs.run(
                 VERBS, jobs.MPIRUN, "-n", 2, "--mca", "btl", "self,verbs", "--mca", "gpu_ipc", 0,
                 jobs.PROGRAMS / program, *arguments,
-                env={"LD_LIBRARY_PATH": f"{jobs.PROGRAMS}/stand-in"})
+                env={"LD_LIBRARY_PATH": f"{jobs.PROGRAMS}/stand-in", "STAND_IN_VERBS_CARDS": "2"})
             self.assertEqual((outcome.returncode, outcome.stderr), (0, ""))
 
     def test_lifetimes(self):

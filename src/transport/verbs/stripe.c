@@ -67,11 +67,11 @@ static void stripes_make(struct verbs_connection *connection) {
     connection->stripes->state = CONNECTION_GREETING;
     for (int r = 1; r < connection->endpoint->rail_count; r++) {
         const struct verbs_rail *rail = &connection->endpoint->rails[r];
+        /* With sq_sig_all, mlx5 would have the CPU copy a short read to its place, even a GPU's. */
         struct ibv_qp_init_attr shape = {.send_cq = rail->completions,
                                          .recv_cq = rail->completions,
                                          .cap = {STRIPE_DEPTH, 1, 1, 1, 0},
-                                         .qp_type = IBV_QPT_RC,
-                                         .sq_sig_all = 1};
+                                         .qp_type = IBV_QPT_RC};
         errno = EINVAL;
         struct ibv_qp *qp = connection->stripes->of[r].qp =
             verbs.ibv.create_qp(rail->domain, &shape);
@@ -133,6 +133,7 @@ void verbs_stripe_read(struct verbs_connection *connection, int rail, struct ibv
                                             .sg_list = own,
                                             .num_sge = own != NULL,
                                             .opcode = IBV_WR_RDMA_READ,
+                                            .send_flags = IBV_SEND_SIGNALED,
                                             .wr.rdma = {address, key}};
     stripe->readers[stripe->posted++ % STRIPE_DEPTH] = reader;
     connection->stripes->reader_count += reader != NULL;

@@ -134,6 +134,7 @@ struct shared_mr {
     uint32_t domain, access;
     uint64_t start, size;
     uint64_t memory; /* where `start` lies in its owner */
+    bool is_on_gpu;
 };
 
 struct fabric {
@@ -227,6 +228,7 @@ void async_event_raise(struct event_pipe events, enum ibv_event_type type, void 
 
 /* memory.c */
 bool region_allows(uint32_t domain, struct ibv_sge bytes, uint32_t access);
+bool region_is_on_gpu(uint32_t key);
 /* Where bytes that a region allows lie in its owner. */
 struct ibv_sge region_locate(struct ibv_sge bytes);
 

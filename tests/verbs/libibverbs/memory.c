@@ -80,6 +80,7 @@ static struct ibv_mr *region_make(struct ibv_pd *pd, void *memory, size_t length
     shared->memory = (uintptr_t)memory;
     shared->start = iova;
     shared->size = length;
+    shared->is_on_gpu = false;
 
     struct region *region = zeroed(sizeof *region);
     region->verbs = (struct ibv_mr){pd->context, pd, memory, length, key, key, key};
@@ -115,6 +116,7 @@ struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t leng
     struct ibv_mr *region =
         region_make(pd, (char *)bytes.iov_base + offset, length, iova, (unsigned)access);
     ((struct region *)region)->is_dma_buf = true;
+    fabric->regions[region->lkey % MAX_MR].is_on_gpu = true;
     region->addr = (void *)offset;
     return region;
 }
@@ -127,6 +129,10 @@ int ibv_dereg_mr(struct ibv_mr *mr) {
     ((struct domain *)mr->pd)->children--;
     free(mr);
     return 0;
+}
+
+bool region_is_on_gpu(uint32_t key) {
+    return fabric->regions[key % MAX_MR].is_on_gpu;
 }
 
 /* No key is checked for no bytes. */

@@ -67,6 +67,10 @@ static void complete(struct queue_pair *qp, const struct send_request *request,
     const struct ibv_send_wr *wr = &request->wr;
     qp->executed++;
     qp->not_ready_count = 0;
+    /* There mlx5 delivers a short read in its completion, and the CPU copies it to its place. */
+    require(!qp->signals_all || wr->opcode != IBV_WR_RDMA_READ || !wr->num_sge ||
+                !region_is_on_gpu(request->bytes.lkey),
+            "a queue pair with sq_sig_all reads into a GPU's memory");
     if (status == IBV_WC_SUCCESS && !qp->signals_all && !(wr->send_flags & IBV_SEND_SIGNALED))
         return;
     struct ibv_wc completion = {.wr_id = wr->wr_id,
