@@ -39,7 +39,7 @@ class OnStandIn(unittest.TestCase):
             self.assertEqual((outcome.returncode, outcome.stderr), (0, ""))
 
     def test_lifetimes(self):
-        self.passes(2, "lifetimes")
+        self.assertEqual(self.passes(2, "lifetimes"), "")
 
     def test_reductions(self):
         self.passes(1, "reductions")

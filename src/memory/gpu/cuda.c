@@ -194,10 +194,11 @@ static bool export_memory(void *base, struct gpu_ipc_handle *handle) {
     return cuda.cuIpcGetMemHandle(handle, base) == CU_SUCCESS;
 }
 
-static void *import_memory(const struct gpu_ipc_handle *handle) {
+static void *import_memory(const struct gpu_ipc_handle *handle, bool is_last_try) {
     void *base;
     int result = cuda.cuIpcOpenMemHandle(&base, *handle, CU_IPC_LAZY_PEER_ACCESS);
     if (result == CU_SUCCESS) return base;
+    if (!is_last_try) return NULL;
     const char *name = NULL;
     cuda.cuGetErrorName(result, &name);
     report_warning("cuda-ipc",

@@ -103,7 +103,8 @@ struct gpu_driver {
                    const uint64_t arguments[GPU_KERNEL_ARGUMENTS]);
 
     bool (*export_memory)(void *base, struct gpu_ipc_handle *handle);
-    void *(*import_memory)(const struct gpu_ipc_handle *handle); /* NULL if it is refused */
+    /* NULL if it is refused. The last try says why. */
+    void *(*import_memory)(const struct gpu_ipc_handle *handle, bool is_last_try);
     void (*close_import)(void *base);
     int (*export_dma_buf)(void *pages, size_t size); /* a descriptor, or -1 */
 };

@@ -52,13 +52,17 @@ static void close_import(struct gpu_import *import) {
     free(import);
 }
 
+static bool is_from(const struct gpu_import *import, struct sluice_peer owner) {
+    return import->owner.job == owner.job && import->owner.rank == owner.rank;
+}
+
 /* Also closes what this allocation has replaced, since the driver may refuse to map both. */
 static struct gpu_import *find(struct gpu_context *context, uint64_t life, struct sluice_peer owner,
                                const struct gpu_export *export) {
     struct gpu_import *found = NULL;
     list_for_each (node, &imports.all) {
         struct gpu_import *each = import_at(node);
-        bool is_owners = each->owner.job == owner.job && each->owner.rank == owner.rank;
+        bool is_owners = is_from(each, owner);
         bool overlaps = each->export.base < export->base + export->size &&
                         export->base < each->export.base + each->export.size;
         bool is_same = is_owners && each->export.id == export->id;
@@ -69,6 +73,27 @@ static struct gpu_import *find(struct gpu_context *context, uint64_t life, struc
             close_import(each);
     }
     return found;
+}
+
+static char *try_to_map(struct sluice_memory memory, const struct gpu_export *export,
+                        bool is_last_try) {
+    struct gpu_context *context = gpu_enter(memory);
+    char *base = gpu_driver->import_memory(&export->handle, is_last_try);
+    gpu_leave(context);
+    return base;
+}
+
+/* The cache itself may be why the driver refuses. Only one context of a device may map a process's
+ * memory, and a mapping of a small allocation covers its neighbours' addresses too. */
+static char *map(struct sluice_memory memory, struct sluice_peer owner,
+                 const struct gpu_export *export) {
+    char *base = try_to_map(memory, export, false);
+    if (base) return base;
+    list_for_each (node, &imports.all) {
+        struct gpu_import *each = import_at(node);
+        if (each->base && !each->users && is_from(each, owner)) close_import(each);
+    }
+    return try_to_map(memory, export, true);
 }
 
 struct gpu_import *gpu_import_open(struct sluice_memory memory, struct sluice_peer owner,
@@ -84,9 +109,7 @@ struct gpu_import *gpu_import_open(struct sluice_memory memory, struct sluice_pe
         import = allocate_or_abort(sizeof *import, "a mapping of another rank's GPU memory");
         *import = (struct gpu_import){
             .owner = owner, .export = *export, .context = context, .life = life};
-        gpu_enter(memory);
-        import->base = gpu_driver->import_memory(&export->handle);
-        gpu_leave(context);
+        import->base = map(memory, owner, export);
         imports.count++;
     }
     list_append(&imports.all, &import->node);

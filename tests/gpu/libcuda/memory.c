@@ -265,9 +265,11 @@ CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle handle, unsi
     if (getenv("STAND_IN_CUDA_NO_PEERS")) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
     for (struct allocation *each = allocations; each; each = each->next) {
         if (each->sort != IMPORTED || each->owner != theirs.owner ||
-            each->owners_base != theirs.base || each->device != context->device)
+            each->device != context->device)
             continue;
+        /* Only one context of a device may have any of another process's memory open. */
         if (each->context != context) return CUDA_ERROR_INVALID_CONTEXT;
+        if (each->owners_base != theirs.base) continue;
         if (each->owners_id != theirs.id) return CUDA_ERROR_ALREADY_MAPPED;
         each->opened++;
         *address = each->base;
