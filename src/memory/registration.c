@@ -297,9 +297,10 @@ struct sluice_registration *registration_acquire(struct sluice_cache *cache, con
         errno = EPERM;
         return NULL;
     }
-    uintptr_t page = (uintptr_t)getpagesize(), first = (uintptr_t)address;
-    uintptr_t start = first / page * page, end = round_up(first + (size ? size : 1), page);
     bool is_host = memory.kind == SLUICE_MEMORY_HOST;
+    /* A GPU's allocations share pages, and libfabric finds the allocation by the first address. */
+    uintptr_t unit = is_host ? (uintptr_t)getpagesize() : 1, first = (uintptr_t)address;
+    uintptr_t start = first / unit * unit, end = round_up(first + (size ? size : 1), unit);
     uint64_t gpu_id = is_host ? 0 : gpu_registrable_id(address, size);
     struct cache_entry *entry = is_host || gpu_id ? find(cache, start, end, gpu_id) : NULL;
     if (entry) {

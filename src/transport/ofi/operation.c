@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/report.h"
 #include "config/parameters.h"
+#include "memory/gpu/context.h"
 #include "memory/gpu/gpu.h"
 #include "os/resources.h"
 #include "transport/ofi/ofi.h"
@@ -36,7 +37,10 @@ struct fid_mr *ofi_memory_register(struct ofi_endpoint *self, void *address, siz
                                        .requested_key = key,
                                        .iface = FI_HMEM_CUDA,
                                        .device.cuda = gpu_device_number(memory)};
+        /* The provider calls the driver, and counts on the thread to have a current context. */
+        struct gpu_context *context = gpu_enter(memory);
         result = fi_mr_regattr(self->domain, &on_device, 0, &region);
+        gpu_leave(context);
     }
     if (result == 0 && ofi.info->domain_attr->mr_mode & FI_MR_ENDPOINT) {
         result = fi_mr_bind(region, &self->ep->fid, 0);

@@ -143,13 +143,14 @@ static void *pin(void *domain, void *address, size_t size, struct sluice_memory 
     int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ;
     if (memory.kind == SLUICE_MEMORY_HOST)
         return register_for_messages(domain, address, size, access);
-    int fd = gpu_export_dma_buf(memory, address, size);
+    size_t page = (size_t)getpagesize(), offset = (uintptr_t)address % page;
+    int fd = gpu_export_dma_buf(memory, (char *)address - offset, round_up(offset + size, page));
     if (fd < 0) {
         errno = EOPNOTSUPP;
         return NULL;
     }
     struct ibv_mr *region =
-        verbs.ibv.reg_dmabuf_mr(domain, 0, size, (uintptr_t)address, fd, access);
+        verbs.ibv.reg_dmabuf_mr(domain, offset, size, (uintptr_t)address, fd, access);
     int cause = errno;
     close(fd); /* the region has its own reference */
     errno = cause;
