@@ -64,6 +64,21 @@ static void truncate_long_message(enum sort sort) {
     free(sent);
 }
 
+/* A start is not told of the buffer, and must still find what a returned copy has put there. */
+static void restart(enum sort sort) {
+    enum { SIZE = 20000 };
+    MPI_Request requests[2];
+    MPI_Send_init(outgoing[sort], SIZE, MPI_BYTE, next, 0, MPI_COMM_WORLD, &requests[0]);
+    MPI_Recv_init(incoming[sort], SIZE, MPI_BYTE, previous, 0, MPI_COMM_WORLD, &requests[1]);
+    for (int seed = 100; seed < 120; seed += 10) {
+        gpu_fill(outgoing[sort], SIZE, seed + world_rank);
+        MPI_Startall(2, requests);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        EXPECT(gpu_holds_pattern(incoming[sort], SIZE, seed + previous));
+    }
+    for (int i = 0; i < 2; i++) MPI_Request_free(&requests[i]);
+}
+
 int main(int argc, char **argv) {
     gpu_test_begin(MPI_THREAD_SINGLE);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
@@ -85,6 +100,9 @@ int main(int argc, char **argv) {
         flood(sort);
         truncate_long_message(sort);
     }
+    for (enum sort sort = DEVICE; sort < SORTS; sort++) restart(sort);
+    const int *waits_for_kernels = dlsym(cuda.library, "stand_in_legacy_waits");
+    EXPECT(!waits_for_kernels || *waits_for_kernels <= 1);
     struct counting on_path = counting_start(argc > 1 ? argv[1] : "gpu_pipelined_transfers");
     truncate_long_message(argc > 1 ? DEVICE : MANAGED);
     EXPECT(counting_end(on_path) > 0);

@@ -13,7 +13,7 @@ enum { CONTEXT_LIMIT = 1024 };
 
 /* Entries are only added until MPI ends, so a buffer's number stays good. */
 static struct {
-    pthread_mutex_t lock; /* lets one thread at a time add an entry */
+    pthread_mutex_t lock; /* lets one thread at a time add an entry, or settle memory */
     atomic_int count;     /* storing it publishes the entry */
     struct gpu_context **all;
 } contexts = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -55,7 +55,10 @@ struct sluice_memory gpu_context_admit(const void *address,
     }
     if (!allocation->has_sync_copies) {
         int entered = gpu_driver->enter(handle);
+        /* Another thread must not find the context settled while this one is still waiting. */
+        pthread_mutex_lock(&contexts.lock);
         gpu_driver->settle(address);
+        pthread_mutex_unlock(&contexts.lock);
         gpu_driver->leave(entered);
     }
     return (struct sluice_memory){gpu_driver->kind, number};

@@ -110,10 +110,17 @@ static void stream_wait(void *stream) {
 }
 
 /* cudaMemcpy and cudaMemset may return while the default stream is still writing, and programs call
- * MPI right after them. The attribute makes them wait. Memory that cannot have it comes here for
- * every call. */
+ * MPI right after them. The attribute makes them wait, and setting it waits for those under way.
+ * Memory that cannot have it comes here for every call, and needs the same of its whole context.
+ * Waiting for the stream is the last resort, since that waits for the program's kernels too. */
 static void settle(const void *address) {
-    cuda.cuPointerSetAttribute(&(unsigned){1}, CU_POINTER_SYNC_MEMOPS, address);
+    if (cuda.cuPointerSetAttribute(&(unsigned){1}, CU_POINTER_SYNC_MEMOPS, address) == CU_SUCCESS)
+        return;
+    unsigned flags;
+    MUST(cuCtxGetFlags, &flags);
+    if (flags & CU_CTX_SYNC_MEMOPS) return;
+    /* The driver reports the mapping of host memory, which is always on and cannot be set. */
+    if (cuda.cuCtxSetFlags) cuda.cuCtxSetFlags((flags & ~CU_CTX_MAP_HOST) | CU_CTX_SYNC_MEMOPS);
     stream_wait(CU_LEGACY_STREAM);
 }
 

@@ -1,5 +1,5 @@
 /* The part of CUDA's driver API that Sluice calls, so that building needs no CUDA toolkit. All of
- * it is in drivers from CUDA 11.1 on, but the function for dma-buf, which came with 11.7. Handles
+ * it is in drivers from CUDA 11.1 on, but for the optional functions, of 11.7 and 12.1. Handles
  * are plain pointers here, and a device's address is a pointer too, as on every 64-bit system. */
 #pragma once
 
@@ -21,6 +21,9 @@ enum {
 
     CU_TYPE_HOST = 1,
     CU_TYPE_DEVICE = 2,
+
+    CU_CTX_MAP_HOST = 8,
+    CU_CTX_SYNC_MEMOPS = 128,
 
     CU_NON_BLOCKING_STREAM = 1,
     CU_CAPTURE_RELAXED = 2,
@@ -46,6 +49,7 @@ enum {
     F(cuDevicePrimaryCtxRelease, _v2, (int))                                                       \
     F(cuCtxGetCurrent, , (void **))                                                                \
     F(cuCtxGetDevice, , (int *))                                                                   \
+    F(cuCtxGetFlags, , (unsigned *))                                                               \
     F(cuCtxPushCurrent, _v2, (void *))                                                             \
     F(cuCtxPopCurrent, _v2, (void **))                                                             \
     F(cuCtxGetStreamPriorityRange, , (int *, int *))                                               \
@@ -72,5 +76,6 @@ enum {
     F(cuIpcOpenMemHandle, _v2, (void **, struct gpu_ipc_handle, unsigned))                         \
     F(cuIpcCloseMemHandle, , (void *))
 #define CUDA_OPTIONAL_FUNCTIONS(F)                                                                 \
+    F(cuCtxSetFlags, , (unsigned))                                                                 \
     F(cuMemGetHandleForAddressRange, , (void *, void *, size_t, int, unsigned long long))
 // clang-format on

@@ -134,6 +134,20 @@ CUresult cuCtxGetDevice(CUdevice *device) {
     return CUDA_SUCCESS;
 }
 
+/* Mapping the host's memory is always on, and not a flag that can be set. */
+CUresult cuCtxGetFlags(unsigned *flags) {
+    NEED_CONTEXT(context);
+    *flags = context->flags | CU_CTX_MAP_HOST;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetFlags(unsigned flags) {
+    NEED_CONTEXT(context);
+    if (flags & CU_CTX_MAP_HOST) return CUDA_ERROR_INVALID_VALUE;
+    context->flags = flags;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuThreadExchangeStreamCaptureMode(int *mode) {
     int previous = capture_mode;
     capture_mode = *mode;

@@ -37,6 +37,7 @@ struct CUctx_st {
     unsigned life;
     CUresult error; /* of a kernel; it sticks */
     struct CUstream_st legacy, *streams;
+    unsigned flags;
 };
 
 enum memory_sort { PLAIN, MANAGED, PINNED, POOLED, MAPPED, RESERVED, IMPORTED, FREED };
@@ -81,6 +82,8 @@ bool copy_is_valid(CUdeviceptr to, CUdeviceptr from, size_t size);
 void copy_now(CUdeviceptr to, CUdeviceptr from, size_t size);
 
 void context_finish(CUcontext context);
+/* Ends the copies of cuMemcpy calls that have returned. */
+void context_finish_copies(CUcontext context);
 
 struct CUfunc_st {
     CUcontext context;

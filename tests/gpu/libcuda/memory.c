@@ -198,11 +198,12 @@ CUresult cuPointerGetAttributes(unsigned count, const int *names, void **values,
 }
 
 CUresult cuPointerSetAttribute(const void *value, int name, CUdeviceptr address) {
-    LOCKED;
+    NEED_CONTEXT(context);
     struct allocation *allocation = allocation_at(address);
     if (!allocation || name != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) return CUDA_ERROR_INVALID_VALUE;
     if (allocation->sort == MAPPED) return CUDA_ERROR_NOT_SUPPORTED;
     allocation->has_sync_memops = *(const unsigned *)value;
+    context_finish_copies(context);
     return CUDA_SUCCESS;
 }
 

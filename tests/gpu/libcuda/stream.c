@@ -1,5 +1,6 @@
 /* Streams, events, and the work that waits in them. */
 #include "driver.h"
+#include "gpu/libcuda/stand_in.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,8 @@ struct CUevent_st {
     CUstream stream;
     uint64_t position;
 };
+
+int stand_in_legacy_waits;
 
 static CUstream resolve(CUstream stream, CUcontext context) {
     if (!stream || stream == CU_STREAM_LEGACY) return &context->legacy;
@@ -49,8 +52,12 @@ static struct work *enqueue(CUstream stream, struct work model, size_t staged) {
     return stream->last = work;
 }
 
-void context_finish(CUcontext context) {
+void context_finish_copies(CUcontext context) {
     run_to(&context->legacy, context->legacy.queued);
+}
+
+void context_finish(CUcontext context) {
+    context_finish_copies(context);
     for (CUstream each = context->streams; each; each = each->next) run_to(each, each->queued);
 }
 
@@ -84,6 +91,7 @@ CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priori
 
 CUresult cuStreamSynchronize(CUstream stream) {
     NEED_CONTEXT(context);
+    stand_in_legacy_waits += stream == CU_STREAM_LEGACY;
     stream = resolve(stream, context);
     return run_to(stream, stream->queued);
 }
@@ -146,7 +154,7 @@ CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) {
     if (!copy_is_valid(to, from, size)) return CUDA_ERROR_INVALID_VALUE;
     struct allocation *target = allocation_at(to);
     bool is_staged = target && target->base != target->backing && !target->has_sync_memops &&
-                     !allocation_at(from);
+                     !(context->flags & CU_CTX_SYNC_MEMOPS) && !allocation_at(from);
     struct work *work =
         enqueue(&context->legacy, (struct work){.to = to, .from = from, .size = size},
                 is_staged ? size : 0);
