@@ -11,7 +11,7 @@
 
 #include <string.h>
 
-/* Switch points, in bytes. docs/collectives.md gives the reasons. */
+/* Switch points, in bytes. docs/algorithms.md gives the reasons. */
 enum {
     SMALL_BLOCK = 1024, /* up to here, blocks are gathered and scattered through the tree */
     TINY_BLOCK = 256,   /* up to here, an all-to-all forwards blocks to save messages */
