@@ -14,7 +14,8 @@ SOURCES = HERE.parent / "src"
 # From the bottom up. Folders on one level may not include each other.
 LEVELS = [["base"], ["os"], ["config"], ["progress"], ["observe"], ["boot"], ["memory"],
           ["transport"], ["object"], ["datatype"], ["op"], ["request"], ["p2p"], ["stall"],
-          ["coll"], ["comm"], ["rma", "io"], ["mpit"], ["world"], ["binding"], ["mpirun", "tools"]]
+          ["coll"], ["comm"], ["rma", "io"], ["mpit"], ["check"], ["world"], ["binding"],
+          ["mpirun", "tools"]]
 LEVEL_OF = {folder: level for level, folders in enumerate(LEVELS) for folder in folders}
 LAUNCHER_MAY_INCLUDE = ("base/", "os/", "config/", "progress/", "observe/", "boot/protocol.h")
 

@@ -46,7 +46,7 @@ target_include_directories(sluice_base SYSTEM PRIVATE ${SODIUM_HEADERS})
 target_link_libraries(sluice_base PUBLIC ${SODIUM_ARCHIVE})
 target_link_options(sluice_base INTERFACE LINKER:--exclude-libs,libsodium.a)
 sluice_layers(sluice_core boot memory transport object datatype op request p2p stall coll comm rma
-    io mpit world)
+    io mpit check world)
 target_link_libraries(sluice_core PUBLIC sluice_base)
 if(SLUICE_VERBS)
     find_path(VERBS_HEADERS infiniband/verbs.h)

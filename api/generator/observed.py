@@ -57,7 +57,7 @@ def _is_array(parameter: Parameter) -> bool:
 def _parameter(parameter: Parameter) -> str:
     kind = parameter.kind
     object_kind = kind.conversion.upper() if kind.form is Form.HANDLE else "NONE"
-    return (f'{{"{parameter.name}", PARAMETER_{_FORMS.get(kind.form, "OTHER")}, '
+    return (f'{{"{parameter.name}", PARAMETER_IS_{_FORMS.get(kind.form, "OTHER")}, '
             f"OBJECT_{object_kind}, {parameter.is_output:d}, {_is_array(parameter):d}}},")
 
 
@@ -101,6 +101,8 @@ class _Movement:
             members.append(f"messages.receive = leg_of(buffer_of_user({self._data(buffer)}), "
                            f"{self._first('source', otherwise='MPI_ANY_SOURCE')}, "
                            f"{self._first('recvtag', 'tag', otherwise='MPI_ANY_TAG')})")
+        if "SEND_STANDARD" in self.function.core_call:
+            members.append("send_mode = &send_mode")
         return members
 
     def _blocks(self, side: str, buffer: str) -> str:
@@ -160,6 +162,8 @@ def _twin(function: Function, area: Area) -> list[str]:
     if any(p.kind.form is Form.STATUS and p.direction == "out" and not p.length
            for p in parameters):
         lines += ["struct status ignored = STATUS_EMPTY;", "if (!status) status = &ignored;"]
+    if "SEND_STANDARD" in function.core_call:
+        lines.append("enum send_mode send_mode = SEND_STANDARD;")
     lines.append(f"struct observed_call seen = {{.function = FUNCTION_{function.name}}};")
     if parameters:
         lines += ["static const struct call_parameter parameters[] = {",
@@ -173,6 +177,7 @@ def _twin(function: Function, area: Area) -> list[str]:
                   *indent(f".{member}," for member in members), "};"]
     lines.append("observers_before(&seen);")
     call = _FROM_THE_BINDING.sub(lambda word: word[0].lower(), function.core_call)
+    call = call.replace("SEND_STANDARD", "send_mode")
     if function.can_fail:
         lines.append(f"return observers_after(&seen, {call});")
     else:
@@ -191,7 +196,7 @@ def twin_prototypes(area: Area) -> list[str]:
 
 def twins(areas: list[Area]) -> str:
     observed = _observed(areas)
-    headers = {"binding/rules.h", "object/callback.h", "observe/observer.h", "world/movement.h",
+    headers = {"binding/rules.h", "object/callback.h", "observe/observer.h", "mpit/movement.h",
                "world/world.h", *(header for _, area in observed for header in area.includes)}
     return join_lines([
         f"/* The MPI calls of an observed job. {NOTICE} */",

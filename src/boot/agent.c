@@ -172,6 +172,10 @@ void boot_note_connection(uint64_t job, bool has_met) {
     if (is_connected()) tell(RANK_CONNECTION, has_met ? 1 : -1, &job, sizeof job);
 }
 
+bool agent_send_finding(int count, const void *texts, size_t size) {
+    return boot_knows_presence() && tell(RANK_FINDING, count, texts, size) == MPI_SUCCESS;
+}
+
 void boot_ask_presence(int rank) {
     tell(RANK_PRESENCE, rank, NULL, 0);
 }

@@ -11,6 +11,9 @@ void agent_leave(void);
 /* Sends a message and waits for the one that answers it, whose payload the caller frees. */
 int agent_ask(struct control_message *message, const void *payload, char **answer);
 
+/* Sends RANK_FINDING; false if this rank was not started by mpirun. */
+bool agent_send_finding(int count, const void *texts, size_t size);
+
 /* Starts Sluice's mpirun with the `words` after the first, which it overwrites. `fd` becomes a
  * socket that leads to its standard input. */
 int agent_start_mpirun(char **words, pid_t *pid, int *fd);

@@ -86,6 +86,7 @@ enum rank_message {
                       */
     RANK_DEATHS,     /* to a rank: a struct sluice_peer for each further death */
     RANK_LAST_BARRIER, /* it has entered that; to a rank: the barrier is over */
+    RANK_FINDING,      /* of the checker. Value: how often; severity, key, text, JSON members. */
     RANK_MESSAGE_COUNT
 };
 

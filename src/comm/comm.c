@@ -1,6 +1,7 @@
 /* The life of a communicator, and the local questions about one. */
 #include "comm/build.h"
 
+#include "base/report.h"
 #include "boot/peer.h"
 #include "coll/coll.h"
 #include "comm/faults.h"
@@ -9,7 +10,7 @@
 #include "config/parameters.h"
 #include "object/error_code.h"
 #include "p2p/buffered.h"
-#include "p2p/channel.h"
+#include "p2p/matcher.h"
 #include "p2p/p2p.h"
 
 #include <limits.h>
@@ -22,6 +23,12 @@ struct comm comm_world, comm_self, *comm_parent;
 static struct {
     struct attributes attributes; /* MPI_TAG_UB and its kin, which every communicator shows */
 } predefined;
+
+/* Messages that were still waiting for a receive when their communicator ended. */
+static struct {
+    int64_t count;
+    char first[MPI_MAX_OBJECT_NAME + 64];
+} unreceived;
 
 static const char unnamed[] = "an unnamed communicator";
 
@@ -78,7 +85,34 @@ void comm_set_groups(struct comm *comm, struct group *group, struct group *remot
             team_of(group, teams[i] == &comm->local ? group : remote, i, unnamed, &comm->object);
 }
 
+static void count_unreceived(const struct team *team) {
+    const struct matcher *matcher = map_get(&team_channel(team)->matchers, team->context);
+    if (!matcher || !matcher->unexpected.count || team->fault) return;
+    const struct entry *oldest = queue_next(&matcher->unexpected, NULL);
+    if (!unreceived.count && context_is_programs(team->context))
+        snprintf(unreceived.first, sizeof unreceived.first, "from rank %d with tag %d on %s",
+                 oldest->source, oldest->tag, team_label(team));
+    else if (!unreceived.count)
+        snprintf(unreceived.first, sizeof unreceived.first, "from rank %d in a collective on %s",
+                 oldest->source, team_label(team));
+    unreceived.count += matcher->unexpected.count;
+}
+
+/* The checker says more, and after a failure such messages are no mistake. */
+void comms_report_unreceived(void) {
+    if (unreceived.count && !parameters.mpi_check && !parameters.mpi_ft_enable)
+        report_warning("unreceived", "%lld %s never received, %s%s; mpirun --check finds the call",
+                       (long long)unreceived.count,
+                       unreceived.count == 1 ? "message was" : "messages were",
+                       unreceived.count == 1 ? "" : "the first ", unreceived.first);
+    unreceived.count = 0;
+}
+
 static void comm_close(struct comm *comm) {
+    if (!comm->is_private) {
+        count_unreceived(&comm->messages);
+        count_unreceived(&comm->collectives);
+    }
     context_count_user(comm->object.channel, -1);
     agreements_forget(comm);
     coll_team_close(&comm->collectives);

@@ -37,6 +37,8 @@ int comms_open_world(void);
 int comms_detach_buffers(const struct session *session);
 /* Frees those that the program has left, and runs no callback. */
 void comms_close(const struct session *session);
+/* Says so if communicators have been freed with messages that nobody received. */
+void comms_report_unreceived(void);
 void comms_finalize(void);
 
 /* The MPI calls. */

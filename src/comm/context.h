@@ -15,7 +15,11 @@
 
 #include "object/group.h"
 
-enum { CONTEXT_WORLD = 4 * CHANNEL_LIMIT, CONTEXT_SELF = 8 * CHANNEL_LIMIT };
+enum {
+    CONTEXT_WORLD = 4 * CHANNEL_LIMIT,
+    CONTEXT_SELF = 8 * CHANNEL_LIMIT,
+    CONTEXT_CHECKER = 12 * CHANNEL_LIMIT
+};
 
 uint64_t context_mint(void);
 

@@ -25,12 +25,12 @@ struct argument {
 };
 
 enum parameter_form {
-    PARAMETER_NUMBER,
-    PARAMETER_HANDLE,
-    PARAMETER_BUFFER,
-    PARAMETER_STATUS,
-    PARAMETER_STRING,
-    PARAMETER_OTHER,
+    PARAMETER_IS_NUMBER,
+    PARAMETER_IS_HANDLE,
+    PARAMETER_IS_BUFFER,
+    PARAMETER_IS_STATUS,
+    PARAMETER_IS_STRING,
+    PARAMETER_IS_OTHER,
 };
 
 /* Holds no pointer, so that the loader has nothing to relocate in the generated tables. */
@@ -48,7 +48,7 @@ struct observed_call {
     const struct call_parameter *parameters;
     /* A single status is there even if the program ignores it. */
     const struct argument *arguments;
-    /* The same arguments by their meaning, in world/movement.h; NULL if the call moves no data. */
+    /* The same arguments by their meaning, in mpit/movement.h; NULL if the call moves no data. */
     const struct movement *movement;
 };
 

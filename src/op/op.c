@@ -84,6 +84,10 @@ int op_free(struct op **handle) {
     return MPI_SUCCESS;
 }
 
+const char *op_describe(const struct op *op) {
+    return op->user.function ? "a user's operation" : PREDEFINED[op->code].name;
+}
+
 static COLD int refuse(const struct op *op, const struct datatype *type) {
     const char *name = PREDEFINED[op->code].name;
     if (op->code >= OP_REPLACE)

@@ -27,6 +27,9 @@ static inline kernel *op_kernel(const struct op *op, const struct datatype *type
     return op->plain_families >> type->family & 1 ? op->kernels[type->format] : NULL;
 }
 
+/* For messages: its name, or "a user's operation". */
+const char *op_describe(const struct op *op);
+
 /* MPI_ERR_OP, with a sentence, unless `op` is defined on `type`. A predefined operation also takes
  * a derived type that is made of one predefined type. */
 int op_check(const struct op *op, const struct datatype *type);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/report.h"
 #include "boot/peer.h"
+#include "config/parameters.h"
 #include "observe/wait_table.h"
 #include "os/source_line.h"
 #include "progress/waiter.h"
@@ -61,8 +62,14 @@ static void print(void) {
             MPI_ERR_OTHER,
             "deadlock: every rank is waiting%s, and no message is on its way.\n%s\nCheck that "
             "each send has its receive, and that all ranks call the same collectives in "
-            "the same order.",
-            detector.root.previous.ended || boot.rank > 0 ? " or has ended" : "", table);
+            "the same order.%s",
+            detector.root.previous.ended || boot.rank > 0 ? " or has ended" : "", table,
+            parameters.mpi_check && parameters.check_buffering
+                ? "\nUnder --check a send waits for its receive, and a collective for all members. "
+                  "If the program runs with --mca check_buffering 0, it relies on buffering, which "
+                  "MPI does not promise: post the receive first, or use MPI_Isend or MPI_Sendrecv. "
+                  "[buffering]"
+                : "");
     report_warning("stall", "%s\n%s\n%sThe job is left running; end it if this is not intended.",
                    detector.report.finding == FINDING_CYCLE
                        ? "part of the job is stuck: these ranks are waiting for each other."

@@ -3,6 +3,7 @@
 
 #include "base/report.h"
 #include "boot/peer.h"
+#include "check/check.h"
 #include "coll/coll.h"
 #include "comm/comm.h"
 #include "comm/faults.h"
@@ -39,7 +40,7 @@ static void parameters_stop(void) {
 }
 
 static int crash_start(void) {
-    if (parameters.mpi_backtrace) crash_watch(boot.rank);
+    if (parameters.mpi_backtrace || parameters.mpi_check) crash_watch(boot.rank);
     return MPI_SUCCESS;
 }
 
@@ -73,6 +74,7 @@ static const struct layer {
     {NULL, ports_finalize},
     {NULL, windows_finalize},
     {NULL, files_finalize},
+    {check_init, check_finalize},
     {environment_init, environment_finalize},
     {gpu_note_own_libraries, NULL},
 };

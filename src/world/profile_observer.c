@@ -4,11 +4,11 @@
 
 #include "base/map.h"
 #include "base/report.h"
+#include "mpit/movement.h"
 #include "object/topology.h"
 #include "observe/observer.h"
 #include "observe/profile.h"
 #include "p2p/census.h"
-#include "world/movement.h"
 #include "world/profile_gather.h"
 
 #include <stdlib.h>

@@ -2,6 +2,7 @@
 #include "world/session.h"
 
 #include "boot/boot.h"
+#include "check/check.h"
 #include "comm/comm.h"
 #include "p2p/buffered.h"
 #include "p2p/p2p.h"
@@ -42,6 +43,7 @@ int session_init(const struct info *info, struct errhandler *errhandler, struct 
     /* Whatever its level, another thread may use another session. */
     call_set_locking(true);
     TRY(layers_acquire(true));
+    check_admit(MPI_THREAD_MULTIPLE);
     int error = session_new(errhandler ? errhandler : errhandler_initial(), made);
     if (error) {
         layers_release();

@@ -4,6 +4,7 @@
 
 #include "base/report.h"
 #include "boot/deaths.h"
+#include "check/check.h"
 #include "comm/comm.h"
 #include "comm/faults.h"
 #include "config/parameters.h"
@@ -53,8 +54,9 @@ int world_init(int required, int *provided) {
     /* Open MPI 4 locks at every level above the lowest, and programs depend on it unawares: PETSc
      * asks for MPI_THREAD_FUNNELED, and PT-Scotch then calls MPI from two threads at once. */
     if (required == MPI_THREAD_SINGLE && !threaded && !tool_is_threaded() &&
-        !progress_thread_is_running())
+        !parameters.mpi_check && !progress_thread_is_running())
         call_set_locking(false);
+    check_admit(required);
     thread_level = required;
     if (provided) *provided = required;
     main_thread = pthread_self();
@@ -97,6 +99,7 @@ int world_finalize(void) {
     int error = attributes_delete_all(&comm_self.attributes, &comm_self.object);
     if (!error) error = attributes_delete_all(&comm_world.attributes, &comm_world.object);
     if (error) error_handle(NULL, error);
+    check_conclude(world_users == 1);
     TRY(comms_detach_buffers(NULL));
     TRY(p2p_drain());
     error = profile_gather(&comm_world.local);
@@ -109,7 +112,9 @@ int world_finalize(void) {
         all_are_done = world_users == 1;
         error_handle(&comm_world.object, error);
     }
+    progress_test_messages(process_engine); /* the barrier need not have read the links */
     comms_close(NULL);
+    comms_report_unreceived();
     layers_release();
     if (all_are_done) layers_stop();
     phase = PHASE_AFTER;

@@ -150,8 +150,9 @@ static bool may_die(const struct rank *rank) {
 }
 
 static const char *advice_for(const struct rank *rank, int wait_status) {
-    bool would_help = !parameters.mpi_backtrace && rank->protocol == JOINED_BY_SLUICE &&
-                      WIFSIGNALED(wait_status) && crash_is_signal(WTERMSIG(wait_status));
+    bool would_help = !parameters.mpi_backtrace && !parameters.mpi_check &&
+                      rank->protocol == JOINED_BY_SLUICE && WIFSIGNALED(wait_status) &&
+                      crash_is_signal(WTERMSIG(wait_status));
     return would_help ? "; mpirun --backtrace shows where" : "";
 }
 

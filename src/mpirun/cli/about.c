@@ -22,6 +22,7 @@ static const char help[] =
     "  --tag-output       start each line with its rank\n"
     "  --timeout SECONDS  show what each rank waits for, and end the job\n"
     "  --status PID       show what a running mpirun's ranks wait for; add --stacks\n"
+    "  --check            report mistakes in the program's use of MPI\n"
     "  --backtrace        show the stack of a rank that crashes\n"
     "  --debug RANKS      hold these ranks in MPI_Init until gdb attaches\n"
     "  --stats            at the end, show where time, bytes and memory went\n"

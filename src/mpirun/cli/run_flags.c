@@ -75,6 +75,18 @@ FLAG_HANDLER(take_pid_file) {
     return error;
 }
 
+FLAG_HANDLER(take_check) {
+    char *error = settings_set(use, "mpi_check", "1");
+    if (error || use->row->number == CHECK_ALONE) return error;
+    if (use->row->number == CHECK_JSON) return settings_set(use, "check_json", use->values[0]);
+    /* The ranks read the file, and may run in another folder. */
+    char *path = realpath(use->values[0], NULL);
+    error = path ? settings_set(use, "check_suppressions", path)
+                 : text_format("%s cannot read %s: %s", use->name, use->values[0], strerror(errno));
+    free(path);
+    return error;
+}
+
 FLAG_HANDLER(take_report) {
     profile_check_path(use->name, use->values[0]);
     profile_wishes.report = use->values[0];

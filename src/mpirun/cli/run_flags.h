@@ -11,6 +11,8 @@ FLAG_HANDLER(take_quiet);
 FLAG_HANDLER(take_timeout);
 FLAG_HANDLER(take_debugged_ranks);
 FLAG_HANDLER(take_pid_file);
+enum { CHECK_ALONE, CHECK_JSON, CHECK_SUPPRESS };
+FLAG_HANDLER(take_check);
 FLAG_HANDLER(take_report);
 FLAG_HANDLER(take_trace);
 FLAG_HANDLER(take_universe_size);

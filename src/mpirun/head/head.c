@@ -10,6 +10,7 @@
 #include "mpirun/head/mpir.h"
 #include "mpirun/head/runs.h"
 #include "mpirun/head/spawn.h"
+#include "mpirun/report/check.h"
 #include "mpirun/report/output.h"
 #include "mpirun/report/profile/profile.h"
 #include "mpirun/report/status.h"
@@ -151,12 +152,16 @@ static void receive(const struct control_message *message, struct reader payload
     case JOB_NOTE:
         output_say(take_text(&payload));
         break;
+    case RANK_FINDING:
+        check_receive(message, payload);
+        break;
     case RANK_WARNING:
         warn_once(payload);
         break;
     case RANK_ABORT:
     case JOB_FAILED:
     case JOB_CRASHED:
+        if (message->type == RANK_ABORT) check_note_abort(payload);
         if (!is_dismissed(message->job)) note_failure(message, payload);
         break;
     case JOB_RANK_DIED:
@@ -230,6 +235,7 @@ int head_run(struct job *job) {
     static const struct run_events events = {on_started, on_refused};
     static struct alarm timeout;
     if (auth_random(run_key, sizeof run_key) != 0) die("cannot get random numbers");
+    check_begin();
     processes_init(ending_on_signal);
     tree_init_head(receive, agent_receive);
     output_init(on_output_failure);
@@ -245,6 +251,7 @@ int head_run(struct job *job) {
     tree_flush();
     agent_close();
     deaths_conclude();
+    if (!check_finish()) ending_note_error(1, NULL);
     if (!profile_finish()) ending_note_error(1, NULL);
 
     output_finish();

@@ -1,6 +1,7 @@
 #include "mpirun/report/profile/profile.h"
 
 #include "config/parameters.h"
+#include "mpirun/report/check.h"
 #include "mpirun/report/output.h"
 #include "mpirun/report/profile/clocks.h"
 #include "mpirun/report/profile/writers.h"
@@ -103,6 +104,7 @@ bool profile_write(void (*say)(const char *text)) {
         say("mpirun: there is no profile, because no rank initialised Sluice's MPI");
         return true;
     }
+    check_list(&summary.findings);
     findings_draw(&summary);
     if (profile_wishes.has_stats) {
         char *screen = stats_text(&summary);

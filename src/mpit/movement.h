@@ -20,6 +20,8 @@ struct movement {
     struct op *op;
     struct request **request; /* an output */
     struct status *status;    /* an output */
+    /* Of a call that sends in standard mode. An observer may make that synchronous. */
+    enum send_mode *send_mode;
     union {
         struct {
             struct leg send, receive; /* all partitions together */

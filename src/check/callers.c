@@ -1,0 +1,105 @@
+/* Where calls were made. Ranks load their libraries at different addresses, so a call site travels
+ * as a module's name and an offset. Its source line is slow to find, and is looked up only for a
+ * finding, by the rank that reports it. */
+#include "base/report.h"
+#include "boot/boot.h"
+#include "check/checker.h"
+#include "check/suppressions.h"
+#include "config/parameters.h"
+#include "os/source_line.h"
+
+#include <errno.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+
+struct known_caller {
+    struct call_site caller;
+    enum { BUFFERING_UNKNOWN, BUFFERING_ALLOWED, BUFFERING_DENIED } buffering;
+};
+
+static struct map known; /* by site and name */
+
+struct module_search {
+    struct call_site *caller;
+    uintptr_t address;
+};
+
+static const char *module_name(const struct dl_phdr_info *module) {
+    return *module->dlpi_name ? basename(module->dlpi_name) : program_invocation_short_name;
+}
+
+static bool module_has(const struct dl_phdr_info *module, uintptr_t offset) {
+    for (int i = 0; i < module->dlpi_phnum; i++)
+        if (module->dlpi_phdr[i].p_type == PT_LOAD &&
+            offset - module->dlpi_phdr[i].p_vaddr < module->dlpi_phdr[i].p_memsz)
+            return true;
+    return false;
+}
+
+static int find_by_address(struct dl_phdr_info *module, size_t size, void *context) {
+    (void)size;
+    struct module_search *search = context;
+    if (!module_has(module, search->address - module->dlpi_addr)) return 0;
+    snprintf(search->caller->module, sizeof search->caller->module, "%s", module_name(module));
+    search->caller->offset = search->address - module->dlpi_addr;
+    return 1;
+}
+
+static int find_by_name(struct dl_phdr_info *module, size_t size, void *context) {
+    (void)size;
+    struct module_search *search = context;
+    const struct call_site *caller = search->caller;
+    if (strncmp(module_name(module), caller->module, sizeof caller->module - 1) != 0 ||
+        !module_has(module, caller->offset))
+        return 0;
+    search->address = module->dlpi_addr + caller->offset;
+    return 1;
+}
+
+static struct known_caller *find_current(void) {
+    uint64_t key = hash_mix((uintptr_t)current_call.site) + (uintptr_t)current_call.name;
+    struct known_caller *found = map_get(&known, key);
+    if (found) return found;
+    found = allocate_or_abort(sizeof *found, "the checker");
+    if (!map_put(&known, key, found)) report_no_memory("the checker");
+    found->caller = (struct call_site){.rank = boot.rank, .module = "unknown"};
+    snprintf(found->caller.name, sizeof found->caller.name, "%s", current_call.name);
+    dl_iterate_phdr(find_by_address,
+                    &(struct module_search){&found->caller, (uintptr_t)current_call.site});
+    return found;
+}
+
+const struct call_site *caller_current(void) {
+    return &find_current()->caller;
+}
+
+static bool is_buffering_suppressed(const struct call_site *caller) {
+    if (!suppressions_mention(MISTAKE_BUFFERING)) return false;
+    char place[PLACE_LIMIT];
+    caller_describe(caller, place);
+    return suppressions_cover(MISTAKE_BUFFERING, place, caller->module);
+}
+
+bool caller_may_not_buffer(void) {
+    if (!parameters.check_buffering) return false;
+    struct known_caller *current = find_current();
+    if (current->buffering == BUFFERING_UNKNOWN)
+        current->buffering =
+            is_buffering_suppressed(&current->caller) ? BUFFERING_ALLOWED : BUFFERING_DENIED;
+    return current->buffering == BUFFERING_DENIED;
+}
+
+void caller_describe(const struct call_site *caller, char place[PLACE_LIMIT]) {
+    struct call_site wanted = *caller;
+    struct module_search search = {&wanted, 0};
+    if (dl_iterate_phdr(find_by_name, &search))
+        source_line_describe((const void *)search.address, place, PLACE_LIMIT);
+    else
+        snprintf(place, PLACE_LIMIT, "%s+0x%llx", caller->module,
+                 (unsigned long long)caller->offset - (caller->offset > 0));
+}
+
+void callers_finalize(void) {
+    map_free_values(&known);
+}
