@@ -181,8 +181,10 @@ class Fabrics(TrafficTest):
 
     def test_a_card_that_has_fewer_queue_pairs_left_than_it_said(self):
         hosts = self.each_rank("STAND_IN_VERBS_MAX_QP=5", *["STAND_IN_VERBS_HOST=1"] * 7)
-        self.counters("all-to-all", *VERBS, "--mca", "btl_verbs_queue_pairs", 8, *hosts, ranks=8,
-                      env=self.fabric(), warning=CROWDED)
+        for profile in "mlx5", "irdma":
+            with self.subTest(profile):
+                self.counters("all-to-all", *VERBS, "--mca", "btl_verbs_queue_pairs", 8, *hosts,
+                              ranks=8, env=self.fabric(profile=profile), warning=CROWDED)
 
     def test_incast_from_a_thousand_ranks(self):
         senders = 100 if os.environ.get("TEST_SANITIZE") else 1000

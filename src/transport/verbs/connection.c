@@ -75,7 +75,7 @@ void verbs_connect(struct sluice_link *link, const void *address, size_t size) {
 }
 
 /* No query tells how much a card can send inline, so this asks for less until it agrees. Broadcom's
- * provider refuses without setting errno. */
+ * provider refuses without setting errno. A size that it has taken before is not the cause. */
 static struct ibv_qp *create_queue_pair(struct verbs_connection *connection) {
     struct verbs_endpoint *self = connection->endpoint;
     for (uint32_t wish = self->inline_wish;;
@@ -92,7 +92,7 @@ static struct ibv_qp *create_queue_pair(struct verbs_connection *connection) {
         struct ibv_qp *qp = verbs.ibv.create_qp(self->rails->domain, &shape);
         connection->inline_limit = shape.cap.max_inline_data;
         if (qp) self->inline_wish = wish;
-        if (qp || errno == ENOMEM || !wish) return qp;
+        if (qp || errno == ENOMEM || !wish || self->pool_count) return qp;
     }
 }
 

@@ -196,11 +196,11 @@ static bool has_room_for(const struct verbs_connection *connection) {
 }
 
 /* Other jobs may hold the card's queue pairs. That is an error only if this rank has none that
- * it could give back. */
+ * it could give back. Drivers differ in their errno for it: Intel's gives EOVERFLOW. */
 static void take_queue_pair(struct verbs_connection *connection) {
     struct verbs_endpoint *self = connection->endpoint;
     int error = verbs_queue_pair_make(connection);
-    self->is_refused = error == ENOMEM && self->pool_count > self->early_count;
+    self->is_refused = error && self->pool_count > self->early_count;
     if (error && !self->is_refused)
         return verbs_fail(connection, "make a queue pair", verbs_cause(error).text);
     connection->is_early = !error;

@@ -49,6 +49,7 @@ struct profile {
     bool reports_last_receive; /* when the program itself stops a queue pair */
     int max_qp;
     uint32_t max_inline;
+    int full_error;   /* when the card has no queue pair left */
     int inline_error; /* for asking too much; 0 leaves errno as it was */
 };
 

@@ -12,6 +12,7 @@ static const struct profile profiles[] = {
      .has_atomics = true,
      .reports_last_receive = true,
      .max_qp = 1 << 17,
+     .full_error = ENOMEM,
      .max_inline = MAX_INLINE,
      .inline_error = EINVAL},
     /* Broadcom. Its provider checks a queue pair's limits itself, and then returns with no errno.
@@ -21,11 +22,13 @@ static const struct profile profiles[] = {
      .has_srq = true,
      .has_atomics = true,
      .max_qp = 1 << 16,
+     .full_error = ENOMEM,
      .max_inline = 96},
     /* Intel's E810. Only the generation after it has shared receive queues and atomics. */
     {.name = "irdma",
      .is_roce = true,
      .max_qp = 1 << 12,
+     .full_error = EOVERFLOW,
      .max_inline = 101,
      .inline_error = EINVAL},
 };

@@ -130,9 +130,10 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
         return refuse(EINVAL);
     if (cap->max_inline_data > settings.profile->max_inline)
         return settings.profile->inline_error ? refuse(settings.profile->inline_error) : NULL;
-    if (!card_take_queue_pair(card_of(pd->context))) return refuse(ENOMEM);
+    if (!card_take_queue_pair(card_of(pd->context))) return refuse(settings.profile->full_error);
     struct shared_qp *shared = claim_number();
     require(shared, "the fabric has no more queue pairs");
+    await_firmware();
 
     struct queue_pair *qp = zeroed(sizeof *qp + cap->max_send_wr * sizeof *qp->requests);
     qp->verbs = (struct ibv_qp){.context = pd->context,
