@@ -186,6 +186,11 @@ class Fabrics(TrafficTest):
                 self.counters("all-to-all", *VERBS, "--mca", "btl_verbs_queue_pairs", 8, *hosts,
                               ranks=8, env=self.fabric(profile=profile), warning=CROWDED)
 
+    def test_peers_that_answer_once_and_then_compute_do_not_hold_all_queue_pairs(self):
+        env = self.fabric() | {"TEST_STEPS_FILE": str(self.folder / "steps")}
+        self.counters("hasty-workers", *VERBS, "--mca", "btl_verbs_queue_pairs", 5, ranks=10,
+                      env=env, warning=CROWDED)
+
     def test_incast_from_a_thousand_ranks(self):
         senders = 100 if os.environ.get("TEST_SANITIZE") else 1000
         env = self.fabric(no_memlock=1) | {"SLUICE_btl_verbs_queue_pairs": "64",

@@ -3,6 +3,7 @@
 #include "check.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -293,6 +294,44 @@ static void workers(void) {
     free(pids);
 }
 
+/* Ranks that must stay out of MPI count their steps by the length of a file. */
+static void steps_add_and_await(int added, int awaited) {
+    const char *path = getenv("TEST_STEPS_FILE");
+    int fd = path ? open(path, O_WRONLY | O_CREAT | O_APPEND, 0600) : -1;
+    EXPECT(fd >= 0 && write(fd, "x", added) == added);
+    while (lseek(fd, 0, SEEK_END) < awaited) usleep(1000);
+    close(fd);
+}
+
+static void poll_briefly(void) {
+    for (int poll = 0; poll < 100; poll++) {
+        MPI_Iprobe(0, 0, MPI_COMM_WORLD, &(int){0}, MPI_STATUS_IGNORE);
+        usleep(1000);
+    }
+}
+
+/* Rank 0 calls the workers before it holds any queue pair. Each answers once, and then stays away
+ * until rank 0 has reached the last rank too. */
+static void hasty_workers(void) {
+    int last = world_size - 1;
+    MPI_Request *requests = must_allocate(world_size, sizeof *requests);
+    if (world_rank == 0) {
+        for (int rank = 1; rank < last; rank++)
+            MPI_Isend(NULL, 0, MPI_LONG, rank, 0, MPI_COMM_WORLD, &requests[rank]);
+        poll_briefly();
+        steps_add_and_await(1, last);
+        MPI_Ssend(NULL, 0, MPI_LONG, last, 0, MPI_COMM_WORLD);
+        steps_add_and_await(1, 0);
+        MPI_Waitall(last - 1, requests + 1, MPI_STATUSES_IGNORE);
+    } else if (world_rank < last) {
+        steps_add_and_await(0, 1);
+        poll_briefly();
+        steps_add_and_await(1, last + 1);
+    }
+    if (world_rank > 0) MPI_Recv(NULL, 0, MPI_LONG, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    free(requests);
+}
+
 /* The program writes to a window in its own pages while a child shares them. */
 static void forked_window(void) {
     long *memory = map(NULL, BYTES, PRIVATE), *out = map(NULL, BYTES, PRIVATE);
@@ -301,7 +340,8 @@ static void forked_window(void) {
     for (int round = 0; round < 3; round++) {
         pid_t child = fork();
         EXPECT(child >= 0);
-        while (child == 0) pause();
+        if (child == 0)
+            for (;;) pause();
         memset(memory, 0, BYTES);
         EXPECT(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
         fill(out, WORDS, round);
@@ -414,6 +454,7 @@ int main(int argc, char **argv) {
                  {"stream", stream},
                  {"repeat", repeat},
                  {"workers", workers},
+                 {"hasty-workers", hasty_workers},
                  {"forked-window", forked_window}};
     size_t c = 0;
     EXPECT(argc == 2);

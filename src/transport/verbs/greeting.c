@@ -136,7 +136,8 @@ static void send_greeting(struct verbs_connection *connection, uint32_t slot) {
     greeting->state = (uint8_t)connection->state;
     greeting->read_depth = verbs_read_depth();
     greeting->needs_answer = connection->needs_answer;
-    greeting->is_crowded = self->is_crowded;
+    /* Many peers may be called before the first has answered and taken a queue pair. */
+    greeting->is_crowded = self->is_crowded || connection->index >= (uint32_t)self->pool_limit / 2;
     verbs_stripes_describe(connection, &greeting->stripes);
     memcpy(greeting->challenge, connection->challenge, AUTH_CHALLENGE_SIZE);
     memcpy(greeting->your_challenge, connection->peer_challenge, AUTH_CHALLENGE_SIZE);
@@ -245,6 +246,8 @@ static void answer_first(struct verbs_endpoint *self, const struct verbs_greetin
     struct verbs_connection *connection = link ? link->state : NULL;
     if (!connection || connection->state != CONNECTION_GREETING || connection->is_proved) return;
     note_caller(connection, greeting);
+    /* The caller takes its queue pair on this answer, which may be the program's last poll. */
+    if (greeting->is_crowded) verbs_pool_stay_attentive(self);
     connection->needs_answer = true; /* which will prove the route to this end too */
     verbs_pool_admit(connection);
     verbs_greet(connection);
