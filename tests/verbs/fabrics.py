@@ -174,7 +174,8 @@ class Fabrics(TrafficTest):
         self.assertEqual(self.cards()[0].queue_pairs, 0)
 
     def test_connections_close_under_striped_messages_and_lost_datagrams(self):
-        env = self.fabric(2, profile="irdma", drop_every=7, defer=1, max_qp_of_process=6)
+        env = self.fabric(2, profile="irdma", drop_every=7, defer=1, command_us=2000,
+                          max_qp_of_process=6)
         seen = self.counters("huge-all-to-all", *VERBS, "--mca", "btl_verbs_queue_pairs", 3,
                              ranks=5, env=env, warning=CROWDED)
         self.assertEqual(seen["verbs_copied_transfers"], 0)

@@ -283,10 +283,13 @@ static bool follow(struct verbs_connection *connection, const struct verbs_greet
         verbs_pool_note_open(connection);
     bool has_news = greeting->state < CONNECTION_OPEN &&
                     (connection->state != before || connection->qp != qp_before);
-    if (connection->state == CONNECTION_OPEN)
+    /* An end that drains still opens stripes, since the peer may have yet to read from it. */
+    if (connection->state >= CONNECTION_OPEN && connection->state <= CONNECTION_DRAINED)
         has_news |= verbs_stripes_hear(connection, &greeting->stripes);
     if (greeting->state == CONNECTION_DRAINED)
         verbs_pool_note_peer_drained(connection, greeting->sent);
+    else
+        verbs_pool_drain(connection); /* its last reads may have gone with a stripe */
     return has_news;
 }
 

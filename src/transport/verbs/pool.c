@@ -97,8 +97,11 @@ static void sweep(struct timer *timer) {
                        !verbs_stripes_are_reading(connection);
         bool has_had_turn = ++connection->age > LONGEST_TURN;
         connection->activity = activity_of(connection);
-        if (connection->has_peer_drained ? is_idle || has_had_turn
-                                         : wanted > 0 && (is_idle || (is_urgent && has_had_turn))) {
+        bool should_drain = connection->has_peer_drained
+                                ? is_idle || has_had_turn
+                                : wanted > 0 && (is_idle || (is_urgent && has_had_turn));
+        /* Stripes may take longer to open than a turn lasts, and their reads would never start. */
+        if (should_drain && !verbs_stripes_await_answer(connection)) {
             list_remove(node);
             start_draining(connection);
             wanted--;

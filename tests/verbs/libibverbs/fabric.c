@@ -54,6 +54,7 @@ static void read_settings(void) {
                           .slow_cards = setting("STAND_IN_VERBS_SLOW_CARDS", 0),
                           .dead_after = setting("STAND_IN_VERBS_DEAD_AFTER", 0),
                           .route_timeout_every = setting("STAND_IN_VERBS_ROUTE_TIMEOUT_EVERY", 0),
+                          .command_us = setting("STAND_IN_VERBS_COMMAND_US", 0),
                           .old_fork = setting("STAND_IN_VERBS_OLD_FORK", 0),
                           .no_memlock = setting("STAND_IN_VERBS_NO_MEMLOCK", 0),
                           .keys = {0xffff},

@@ -62,6 +62,7 @@ struct settings {
     int down_cards, dead_cards, other_subnet_cards, slow_cards;
     int dead_after; /* the dead cards first carry this many bytes */
     int route_timeout_every;
+    int command_us; /* how long the firmware takes to make, change or destroy a queue pair */
     int old_fork;   /* the kernel does not copy pinned pages at a fork */
     int no_memlock; /* for a process that plays many ranks */
     uint16_t keys[MAX_KEYS];

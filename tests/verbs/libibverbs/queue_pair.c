@@ -104,6 +104,10 @@ static struct shared_qp *claim_number(void) {
     return NULL;
 }
 
+static void await_firmware(void) {
+    if (settings.command_us) usleep((useconds_t)settings.command_us);
+}
+
 /* All processes draw on one card's queue pairs. */
 static bool card_take_queue_pair(int number) {
     struct shared_card *card = &fabric->cards[number];
@@ -170,6 +174,7 @@ int ibv_destroy_qp(struct ibv_qp *qp) {
     struct queue_pair *self = (struct queue_pair *)qp;
     struct context *context = (struct context *)qp->context;
     require(!self->unacknowledged, "a queue pair's events must be acknowledged");
+    await_firmware();
     pthread_mutex_lock(&context->lock);
     if (self->is_busy) LIST_REMOVE(self, busy_node);
     fabric_acquire(&self->shared->lock);
@@ -254,6 +259,7 @@ static void take_step(struct queue_pair *qp, const struct ibv_qp_attr *attr) {
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask) {
     struct queue_pair *self = (struct queue_pair *)qp;
     struct context *context = (struct context *)qp->context;
+    await_firmware();
     pthread_mutex_lock(&context->lock);
     fabric_acquire(&self->shared->lock);
     bool is_valid =
