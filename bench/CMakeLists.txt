@@ -1,5 +1,6 @@
 # Plain MPI, built as any user's program is.
-add_executable(sluice_bench sluice_bench.c cases.c)
+file(GLOB cases CONFIGURE_DEPENDS cases/*.c)
+add_executable(sluice_bench sluice_bench.c ${cases})
 target_link_libraries(sluice_bench PRIVATE mpi_abi)
 set_target_properties(sluice_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SLUICE_BIN})
 

@@ -1,51 +1,29 @@
-"""Run sluice_bench on Sluice and on the other MPI libraries that are installed, taking turns.
+"""Run sluice_bench on Sluice and on other MPI libraries, taking turns.
 
-Writes results.csv and curves.svg. Prints each time beside the fastest other library's, and the
-cliffs: sizes at which Sluice takes longer than it does for a larger one.
+Prints the best time of Sluice beside that of the fastest other library, then the rows that Sluice
+loses by over 10% and the geometric mean of the ratios. Writes results.csv and curves.
 """
 
 import argparse
 import csv
+import math
 import os
-import shutil
-import statistics
-import subprocess
 import sys
+import time
 from collections import defaultdict
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-NOISE = 1.15
-TIME_LIMIT = "600"
-# Open MPI needs leave to run as root or on a crowded host, and Hydra to bind its ranks.
-PEER_SETTINGS = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-                 "OMPI_MCA_rmaps_base_oversubscribe": "1", "HYDRA_BINDING": "core",
-                 "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-                 "OMPI_CC": "cc", "MPICH_CC": "cc"}
+from libraries import Library, debian_peers, is_crowded
+from results import Results, draw, print_summary, print_table, write_csv
 
-Curve = dict[int, float]  # bytes -> microseconds
-Results = dict[str, dict[str, Curve]]  # case -> library -> curve
-
-
-@dataclass
-class Library:
-    name: str
-    compiler: str
-    launcher: str
-
-    @staticmethod
-    def at(name: str, prefix: str) -> "Library":
-        folder = Path(prefix).expanduser().resolve() / "bin"
-        return Library(name, str(folder / "mpicc"), str(folder / "mpiexec"))
-
-    def is_installed(self) -> bool:
-        return all(map(shutil.which, [self.compiler, self.launcher]))
-
-    def run(self, *command: object) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(["timeout", "-k", "5", TIME_LIMIT, *map(str, command)],
-                              env=os.environ | ({} if self.name == "sluice" else PEER_SETTINGS),
-                              stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+SHORT_FORM = ["--sizes", "8,32k,2m", "--time", "5"]
+ALL_CASES = ["--sizes", "8,256,4k,32k,256k,2m,12m", "--time", "10"]
+# A peer may hang, or spin on a crowded host. It gets so many times as long as Sluice took for the
+# family, and so many seconds more.
+PATIENCE, GRACE_SECONDS = 5, 10
+SLUICE_SECONDS = 3600
+TIMED_OUT = (124, 137, -9)
 
 
 def named_library(text: str) -> Library:
@@ -57,99 +35,129 @@ def named_library(text: str) -> Library:
     return library
 
 
-def build(library: Library, folder: Path) -> bool:
-    sources = [HERE / "sluice_bench.c", HERE / "cases.c"]
-    return library.run(library.compiler, "-O2", "-w", *sources, "-o",
-                       folder / library.name).returncode == 0
+def rank_counts(text: str) -> list[int]:
+    counts = [int(word) for word in text.split(",")]
+    if min(counts) < 1:
+        raise ValueError(text)
+    return counts
 
 
-def measure(libraries: list[Library], options: argparse.Namespace, words: list[str]) -> Results:
-    samples: dict[tuple[str, str, int], list[float]] = defaultdict(list)
-    for number in range(1, options.rounds + 1):
-        for library in libraries:
-            print(f"round {number} of {options.rounds}: {library.name}", file=sys.stderr)
-            job = library.run(library.launcher, "-n", options.ranks, options.output / library.name,
-                              "--csv", *words)
-            if job.returncode:
-                if library.name == "sluice":
-                    sys.exit(f"sluice_bench failed with status {job.returncode}")
-                print(f"{library.name} failed with status {job.returncode}", file=sys.stderr)
-            for row in csv.reader(job.stdout.splitlines()):
-                if len(row) == 6 and row[2].isdigit():
-                    samples[row[0], library.name, int(row[2])].append(float(row[3]))
+def list_cases(library: Library, folder: Path, words: list[str]) -> dict[str, list[str]]:
+    """The cases that the words choose, by family."""
+    job = library.run(folder, 1, ["--list", *words], 60)
+    if job.returncode:
+        print(f"{library.name} does not start:\n{job.stderr}", file=sys.stderr)
+    families = defaultdict(list)
+    for pair in map(str.split, job.stdout.splitlines()):
+        if len(pair) == 2:
+            families[pair[0]].append(pair[1])
+    return families
+
+
+def run_cases(library: Library, folder: Path, ranks: int, flags: list[str], cases: list[str],
+              seconds: float, results: Results) -> None:
+    """Keeps the best times in `results`. A peer that fails in a case goes on with the next."""
+    while cases:
+        job = library.run(folder, ranks, ["--csv", "--best", *flags, *cases], seconds)
+        reached = 0
+        for row in csv.reader(job.stdout.splitlines()):
+            if len(row) == 6 and row[0] in cases and float(row[3]) > 0:
+                curve, size = results[row[0]][library.name], int(row[2])
+                curve[size] = min(float(row[3]), curve.get(size, math.inf))
+                reached = cases.index(row[0]) + 1
+        if not job.returncode:
+            return
+        timed_out = job.returncode in TIMED_OUT
+        named = [case for case in cases if f" in {case} at " in job.stderr]
+        if named:
+            reached = cases.index(named[0]) + 1
+        problem = (f"{library.name} on {ranks} ranks "
+                   + ("ran out of time" if timed_out else f"failed with status {job.returncode}")
+                   + (" in or after " if reached and not named else " in ")
+                   + cases[max(reached - 1, 0)])
+        if library.name == "sluice":
+            sys.exit(job.stderr + problem)
+        print(problem, file=sys.stderr)
+        with (folder / "failures.log").open("a") as log:
+            print(problem, job.stderr, sep="\n", file=log)
+        if timed_out and is_crowded(ranks):
+            return
+        cases = cases[max(reached, 1):]
+
+
+def measure(libraries: list[Library], cases: dict[str, dict[str, list[str]]], ranks: int,
+            options: argparse.Namespace, flags: list[str]) -> Results:
+    """Sluice is the first library, and `cases` has what each library can run."""
+    sluice, *peers = libraries
     results: Results = defaultdict(lambda: defaultdict(dict))
-    for (case, name, size), times in samples.items():
-        results[case][name][size] = statistics.median(times)
+    for number in range(1, options.rounds + 1):
+        for family, names in cases["sluice"].items():
+            print(f"{ranks} ranks, round {number} of {options.rounds}: {family}", file=sys.stderr)
+            start = time.monotonic()
+            run_cases(sluice, options.output, ranks, flags, names, SLUICE_SECONDS, results)
+            seconds = PATIENCE * (time.monotonic() - start) + GRACE_SECONDS
+            for peer in peers:
+                known = [name for name in names if name in cases[peer.name][family]]
+                run_cases(peer, options.output, ranks, flags, known, seconds, results)
     return results
 
 
-def print_table(results: Results) -> None:
-    print(f"{'case':10} {'bytes':>10} {'sluice us':>12} {'best other':>12}  {'which':10} ratio")
-    for case, curves in results.items():
-        own = curves["sluice"]
-        for size, time in own.items():
-            line = f"{case:10} {size:10} {time:12.3f}"
-            others = [(curve[size], name) for name, curve in curves.items()
-                      if name != "sluice" and size in curve]
-            if others:
-                best, name = min(others)
-                line += f" {best:12.3f}  {name:10} {best / time:5.2f}"
-                line += "  slower" * (time > NOISE * best)
-            line += "  cliff" * any(time > NOISE * own[larger] for larger in own if larger > size)
-            print(line)
+def build(libraries: list[Library], folder: Path) -> list[Library]:
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        outcomes = list(pool.map(Library.build, libraries, [folder] * len(libraries)))
+    if not outcomes[0]:
+        sys.exit(f"cannot build sluice_bench with {libraries[0].compiler[0]}")
+    for library, is_built in zip(libraries, outcomes):
+        if not is_built:
+            print(f"{library.name} is left out: it cannot build sluice_bench", file=sys.stderr)
+    return [library for library, is_built in zip(libraries, outcomes) if is_built]
 
 
-def write_csv(results: Results, path: Path) -> None:
-    with path.open("w", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(["case", "library", "bytes", "microseconds"])
-        writer.writerows([case, name, size, time] for case, curves in results.items()
-                         for name, curve in curves.items() for size, time in curve.items())
-
-
-def draw(results: Results, path: Path) -> None:
-    charts = {case: curves for case, curves in results.items() if len(curves["sluice"]) > 1}
-    if not charts or not shutil.which("gnuplot"):
-        print("no curves: they need gnuplot, and more than one size", file=sys.stderr)
-        return
-    rows = (len(charts) + 1) // 2
-    script = [f"set terminal svg size 1100,{340 * rows} background 'white' noenhanced",
-              f"set multiplot layout {rows},2", "set logscale x 2", "set logscale y", "set grid",
-              "set xtics 16", "set format x '%.0b %BB'", "set key top left Left reverse",
-              "set ylabel 'microseconds'"]
-    for case, curves in charts.items():
-        lines = (f"'-' with lines linewidth {3 if name == 'sluice' else 1.3} title '{name}'"
-                 for name in curves)
-        script += [f"set title '{case}'", "plot " + ", ".join(lines)]
-        for curve in curves.values():
-            script += [f"{size} {time}" for size, time in curve.items() if size] + ["e"]
-    path.write_text(subprocess.check_output(["gnuplot"], input="\n".join(script), text=True))
-
-
-def main() -> None:
+def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False,
                                      epilog="Other arguments go to sluice_bench.")
     parser.add_argument("--prefix", required=True, help="Sluice's build or install folder")
     parser.add_argument("--output", required=True, type=Path, help="folder for the results")
     parser.add_argument("--peer", action="append", default=[], type=named_library,
                         metavar="NAME=PREFIX", help="a library besides Debian's Open MPI and MPICH")
-    parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--ranks", type=rank_counts, default=[2, 3, 5], help="default: 2,3,5")
+    parser.add_argument("--rounds", type=int, help="default: 3")
+    parser.add_argument("--short", action="store_true", help="three sizes, and one round")
     options, words = parser.parse_known_args()
+    options.rounds = options.rounds or (1 if options.short else 3)
     options.output = options.output.resolve()
-    options.output.mkdir(parents=True, exist_ok=True)
+    return options, words
 
-    sluice = Library.at("sluice", options.prefix)
-    if not build(sluice, options.output):
-        sys.exit(f"cannot build sluice_bench with {sluice.compiler}")
-    debian = [Library(name, f"mpicc.{name}", f"mpiexec.{name}") for name in ("openmpi", "mpich")]
-    peers = [peer for peer in debian + options.peer
-             if peer.is_installed() and build(peer, options.output)]
-    results = measure([sluice, *peers], options, words)
-    print_table(results)
-    write_csv(results, options.output / "results.csv")
-    draw(results, options.output / "curves.svg")
-    print(f"results are in {options.output}")
+
+def main() -> None:
+    options, words = parse_arguments()
+    folder = options.output
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "failures.log").unlink(missing_ok=True)
+    peers = {peer.name: peer for peer in debian_peers() + options.peer}
+    libraries = build([Library.at("sluice", options.prefix), *peers.values()], folder)
+
+    families = list_cases(libraries[0], folder, words)
+    if not families:
+        sys.exit(2)
+    cases = {peer.name: list_cases(peer, folder, []) for peer in libraries[1:]}
+    cases["sluice"] = families
+    flags = [word for word in words
+             if not any(word == family or word in names for family, names in families.items())]
+    if options.short:
+        flags = SHORT_FORM + flags
+    elif flags == words and not any(word.startswith("--steps") for word in words):
+        flags = ALL_CASES + flags
+
+    runs = {}
+    for ranks in options.ranks:
+        runs[ranks] = measure(libraries, cases, ranks, options, flags)
+        print_table(ranks, runs[ranks])
+        write_csv(runs, folder / "results.csv")
+        draw(runs[ranks], folder / ("curves.svg" if len(runs) == 1 else f"curves-{ranks}.svg"))
+    for ranks, results in runs.items():
+        print_summary(ranks, results, families)
+    print(f"\nresults are in {folder}")
 
 
 if __name__ == "__main__":

@@ -93,13 +93,24 @@ class SluiceBench(Command):
         for row in csv.DictReader(table.splitlines()):
             self.assertGreater(float(row["microseconds"]), 0)
             sizes.setdefault((row["case"], int(row["ranks"])), []).append(int(row["bytes"]))
-        self.assertEqual(len(sizes), 9)
+        listed = self.output("mpirun", "-n", 1, BIN / "sluice_bench", "--list").split()[1::2]
+        self.assertEqual([case for case, _ in sizes], listed)
+        self.assertLessEqual({"partitioned", "iscan", "alltoallw_init", "get_lock_create"},
+                             set(listed))
         self.assertEqual(sizes["latency", 2], [8, 12, 16, 24, 32, 48])
         self.assertEqual(sizes["alltoall", 3], [8, 12, 16])
         self.assertEqual(sizes["barrier", 3], [0])
 
+    def test_takes_a_family_at_chosen_sizes(self):
+        table = self.output("mpirun", "-n", 2, BIN / "sluice_bench", "--csv", "--time", 0,
+                            "--still", "--best", "--sizes", "1,9k", "pair", "scan")
+        self.assertEqual([(row["case"], row["bytes"]) for row in csv.DictReader(table.split())],
+                         [(case, size) for case in ("latency", "stream", "exchange")
+                          for size in ("1", "9216")] + [("scan", "9216")])
+
     def test_refuses_bad_arguments_once(self):
-        for words in [["latncy"], ["--max", "2g"], ["--steps", "0"], ["--fast"]]:
+        for words in [["latncy"], ["--max", "2g"], ["--steps", "0"], ["--fast"],
+                      ["--sizes", "8,"]]:
             self.assert_refused(jobs.mpirun("-n", 2, BIN / "sluice_bench", *words), "see --help")
 
     @jobs.not_under_sanitizers("the sanitizer's runtime must be loaded first")
