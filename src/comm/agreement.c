@@ -183,7 +183,7 @@ static int conclude(const struct voter *voter, const struct ballot *decision) {
     int error = MPI_SUCCESS;
     if (voter->shrunk) {
         error = conclude_shrink(voter, &roster, decision->context);
-    } else {
+    } else if (voter->result) {
         *voter->result = decision->flags[roster.own_side ^ team_is_inter(&voter->comm->messages)];
         if (decision->acknowledged < decision->view) error = MPIX_ERR_PROC_FAILED;
     }
@@ -241,6 +241,10 @@ void agreements_reconsider(const struct comm *comm) {
 }
 
 static void minutes_free(struct minutes *minutes) {
+    list_for_each (node, &minutes->queue) {
+        struct voter *voter = container_of(node, struct voter, node);
+        if (!voter->result && !voter->shrunk) request_destroy(&voter->request); /* an excuse */
+    }
     while (!list_is_empty(&minutes->letters)) free(letter_at(list_pop(&minutes->letters)));
     free(minutes);
 }
@@ -316,9 +320,28 @@ int comm_agree(struct comm *comm, int *flag) {
     return request_wait(&request, NULL);
 }
 
-int comm_meet_survivors(struct comm *comm, int *flag) {
+int meeting_open(struct comm *parent, struct comm **made) {
+    uint64_t key = context_mix_number(~parent->messages.context, parent->faults.meetings++);
+    TRY(comm_build(parent->messages.group, parent->messages.remote,
+                   context_on_first_channel(key - 3), &errors_return, made));
+    (*made)->is_private = true;
+    return MPI_SUCCESS;
+}
+
+void meeting_excuse(struct comm *meeting) {
     struct request *request;
-    TRY(comm_iagree(comm, flag, &request));
+    if (meeting && !messaging.is_closing && !start(meeting, NULL, NULL, &request))
+        request_free(&request);
+    comm_release(meeting);
+}
+
+int comm_meet_survivors(struct comm *comm, int *flag) {
+    struct comm *meeting = comm->faults.meeting;
+    if (comm->is_private && !meeting) return MPI_SUCCESS; /* it has met, and failed to end */
+    struct request *request;
+    TRY(comm_iagree(meeting ? meeting : comm, flag, &request));
+    comm->faults.meeting = NULL;
+    comm_release(meeting);
     TRY(request_await(request));
     if (request->status.error == MPIX_ERR_PROC_FAILED) request->status.error = MPI_SUCCESS;
     return request_wait(&request, NULL);

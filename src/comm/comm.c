@@ -114,6 +114,7 @@ static void comm_close(struct comm *comm) {
         count_unreceived(&comm->collectives);
     }
     context_count_user(comm->object.channel, -1);
+    if (unlikely(comm->faults.meeting)) meeting_excuse(comm->faults.meeting);
     agreements_forget(comm);
     coll_team_close(&comm->collectives);
     coll_team_close(&comm->local);

@@ -7,7 +7,9 @@
 #include "comm/build.h"
 
 #include "coll/coll.h"
+#include "comm/recovery.h"
 #include "comm/topology.h"
+#include "config/parameters.h"
 
 #include <stdlib.h>
 
@@ -47,10 +49,17 @@ static int build_like(struct comm *comm, uint64_t context, struct errhandler *er
 
 int comm_dup_private(struct comm *comm, enum channel_choice choice, struct comm **made) {
     uint64_t context;
-    TRY(comm_agree_on_context(comm, &context));
-    if (choice == FIRST_CHANNEL) context = context_on_first_channel(context);
-    TRY(build_like(comm, context, &errors_return, made));
+    struct comm *meeting = NULL;
+    if (parameters.mpi_ft_enable) TRY(meeting_open(comm, &meeting));
+    int error = comm_agree_on_context(comm, &context);
+    if (!error && choice == FIRST_CHANNEL) context = context_on_first_channel(context);
+    if (!error) error = build_like(comm, context, &errors_return, made);
+    if (error) {
+        meeting_excuse(meeting);
+        return error;
+    }
     (*made)->is_private = true;
+    (*made)->faults.meeting = meeting;
     return MPI_SUCCESS;
 }
 

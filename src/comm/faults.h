@@ -17,7 +17,8 @@ int comm_agree(struct comm *comm, int *flag);
 int comm_iagree(struct comm *comm, int *flag, struct request **request);
 int comm_shrink(struct comm *comm, struct comm **made);
 int comm_ishrink(struct comm *comm, struct comm **made, struct request **request);
-/* comm_agree() for the library's own use, to which a death is no error. */
+/* comm_agree() for the library's own use, to which a death is no error. A private communicator
+ * has only one, as it ends. */
 int comm_meet_survivors(struct comm *comm, int *flag);
 
 int faults_init(void);

@@ -28,6 +28,13 @@ void recovery_post(int peer, struct sluice_frame frame, const void *payload);
 void faults_catch_up(struct comm *comm);
 void faults_finalize(void);
 
+/* A window or file may come to exist at some members only, and those must still be able to meet
+ * all the living when they free it. So each member that begins to make one opens a *meeting*: a
+ * communicator whose context follows from the parent's with no message. It serves one agreement. */
+int meeting_open(struct comm *parent, struct comm **made);
+/* Ends a meeting that this rank has not attended. Its vote follows in later polls. Takes NULL. */
+void meeting_excuse(struct comm *meeting);
+
 /* False for a frame that makes no sense. */
 bool agreements_on_frame(int peer, const struct sluice_frame *frame, const void *payload);
 /* Call when a member is lost. */

@@ -26,5 +26,8 @@ struct comm {
         bool is_revoked;
         int deaths;       /* among the members of both its groups */
         int acknowledged; /* the earliest of those, by the program */
+        /* With mpi_ft_enable, for windows and files; see meeting_open() in comm/recovery.h. */
+        uint32_t meetings;
+        struct comm *meeting;
     } faults;
 };

@@ -2,6 +2,7 @@
  * a remote target when it is first accessed, so that it opens no link that the program never uses.
  */
 #include "base/tolerate.h"
+#include "p2p/p2p.h"
 #include "rma/epoch.h"
 #include "rma/lock.h"
 #include "rma/pending.h"
@@ -92,9 +93,11 @@ int window_unlock_all(struct window *window) {
 
 int window_drop_locks(struct window *window) {
     if (window->access == ACCESS_LOCK_ALL) return window_unlock_all(window);
-    for_each_target (target, window)
-        if (window->access == ACCESS_LOCKS && target->state != TARGET_CLOSED)
-            TRY(window_unlock(window, target->rank));
+    for_each_target (target, window) {
+        if (window->access != ACCESS_LOCKS || target->state == TARGET_CLOSED) continue;
+        int error = window_unlock(window, target->rank);
+        if (!error_halts(error)) TRY(error); /* a dead target does not keep the others locked */
+    }
     return MPI_SUCCESS;
 }
 

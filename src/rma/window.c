@@ -9,6 +9,7 @@
 #include "comm/comm.h"
 #include "comm/faults.h"
 #include "config/parameters.h"
+#include "p2p/p2p.h"
 #include "rma/batch.h"
 #include "rma/channel_state.h"
 #include "rma/epoch.h"
@@ -288,7 +289,9 @@ static int close_forgotten_epoch(struct window *window) {
 
 int window_free(struct window **handle) {
     struct window *window = *handle;
-    if (window->access != ACCESS_NONE || window->posted.list) TRY(close_forgotten_epoch(window));
+    bool is_open = window->access != ACCESS_NONE || window->posted.list;
+    int error = is_open ? close_forgotten_epoch(window) : MPI_SUCCESS;
+    if (!error_halts(error)) TRY(error); /* the living are waiting for this rank */
     TRY(attributes_delete_all(&window->attributes, &window->object));
     TRY(pending_await(window, EVERY_RANK, PENDING_RELEASES));
     for_each_target (target, window)

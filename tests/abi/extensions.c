@@ -39,7 +39,7 @@ static void nothing_has_failed(void) {
 static void of_mpich(void) {
     int flag = 1, got = 0, class;
     MPIX_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &flag);
-    EXPECT_EQUAL(flag, 0);
+    EXPECT_EQUAL(flag, MPIX_CUDA_AWARE_SUPPORT);
     MPI_Add_error_class(&class);
     EXPECT_EQUAL(MPIX_Delete_error_class(class), MPI_SUCCESS);
 

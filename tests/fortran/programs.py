@@ -72,6 +72,12 @@ class Standard(EachAbi, unittest.TestCase):
     def test_counts_beyond_a_section(self):
         output("-n", 3, program(self.abi, "counts.F90", "use mpi_f08"))
 
+    def test_surviving_a_death(self):
+        for form in FORMS:
+            with self.subTest(form):
+                text = output("--with-ft", "ulfm", "-n", 3, program(self.abi, "survivors.F90", form))
+                self.assertEqual(text.count("survived"), 2, text)
+
     def test_temporaries(self):
         output("-n", 1, program(self.abi, "temporaries.F90", "use mpi_f08"))
 

@@ -65,7 +65,8 @@ class RandomDeaths(unittest.TestCase):
         self.survive(6, 4, *TCP)
 
     def test_hosts(self):
-        self.survive(7, 5, *HOSTS, "a:3,b:2,c:2", "--mca", "coll_sm_after", 2)
+        self.survive(7, 5, *HOSTS, "a:3,b:2,c:2", "--mca", "coll_sm_after", 2,
+                     "--mca", "mpi_channels", 3, "-x", "THREADED=1")
 
     def test_libfabric(self):
         flags = ("--mca", "btl", "self,ofi", "--mca", "mtl_ofi_provider_include", "tcp",

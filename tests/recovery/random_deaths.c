@@ -10,7 +10,7 @@
 
 enum { MOST_RANKS = 64, MOST_ITEMS = 40000, STEPS = 48 };
 
-static long out[MOST_ITEMS], in[MOST_ITEMS];
+static long out[MOST_ITEMS + 2 * MOST_RANKS], in[MOST_ITEMS];
 static MPI_Comm comm;
 static int rank, size;
 /* A victim starts its timer after so many steps, or else in the recovery from the first death. */
@@ -90,14 +90,55 @@ static int split(void) {
     return MPI_Comm_free(&half);
 }
 
+/* Each rank gives member i a block of i % 3 items. */
+static int swap_uneven_blocks(int salt) {
+    int counts[2][MOST_RANKS], places[MOST_RANKS];
+    for (int i = 0; i < size; i++) {
+        counts[0][i] = i % 3;
+        counts[1][i] = rank % 3;
+        places[i] = 2 * i;
+    }
+    int error =
+        MPI_Alltoallv(out, counts[0], places, MPI_LONG, in, counts[1], places, MPI_LONG, comm);
+    for (int i = 0; !error && rank % 3 && i < size; i++)
+        EXPECT_EQUAL(in[places[i]], value_of(i, salt, 2 * rank));
+    return error;
+}
+
+/* The window may come to exist at some ranks only, and they must be able to free it. */
+static int use_window(int count, int salt, bool is_allocated) {
+    MPI_Win window;
+    long *own = in;
+    MPI_Aint bytes = count * (MPI_Aint)sizeof *in;
+    int error = is_allocated
+                    ? MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, comm, (void *)&own, &window)
+                    : MPI_Win_create(own, bytes, 1, MPI_INFO_NULL, comm, &window);
+    if (error) return error;
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    int right = (rank + 1) % size;
+    error = MPI_Win_lock(MPI_LOCK_EXCLUSIVE, right, 0, window);
+    if (!error) {
+        error = MPI_Put(out, count, MPI_LONG, right, 0, count, MPI_LONG, window);
+        int closing = MPI_Win_unlock(right, window);
+        if (!error) error = closing;
+    }
+    if (!error) error = MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    for (int i = 0; !error && i < count; i++)
+        EXPECT_EQUAL(own[i], value_of((rank + size - 1) % size, salt, i));
+    EXPECT_EQUAL(MPI_Win_free(&window), MPI_SUCCESS);
+    return error;
+}
+
 static int step(uint64_t *random, int salt) {
     static const int counts[] = {1, 64, 64, 1500, 9000, MOST_ITEMS};
-    int count = counts[random_below(random, 6)], kind = random_below(random, 9);
-    for (int i = 0; i < count; i++) out[i] = value_of(rank, salt, i);
+    int count = counts[random_below(random, 6)], kind = random_below(random, 11);
+    for (int i = 0; i < count + 2 * size; i++) out[i] = value_of(rank, salt, i);
     if (steps_to_live >= 0 && steps_to_live-- == 0) start_timer();
     if (kind < 2) return exchange(count, salt, kind);
     if (kind < 4) return sum(count, salt, kind == 2);
     if (kind < 6) return swap_blocks(count, salt, kind == 4);
+    if (kind == 9) return swap_uneven_blocks(salt);
+    if (kind == 10) return use_window(count, salt, salt % 2);
     return kind == 6 ? broadcast(count, salt) : kind == 7 ? MPI_Barrier(comm) : split();
 }
 
@@ -113,7 +154,7 @@ static int run_round(uint64_t history) {
 }
 
 int main(int argc, char **argv) {
-    test_begin();
+    test_begin_threads(getenv("THREADED") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     EXPECT(argc > 1 && world_size <= MOST_RANKS);
     int deaths = (int)strtol(argv[1], NULL, 0);
     uint64_t history = argc > 2 ? strtoull(argv[2], NULL, 0) : test_seed();
