@@ -75,7 +75,8 @@ class Standard(EachAbi, unittest.TestCase):
     def test_surviving_a_death(self):
         for form in FORMS:
             with self.subTest(form):
-                text = output("--with-ft", "ulfm", "-n", 3, program(self.abi, "survivors.F90", form))
+                survivors = program(self.abi, "survivors.F90", form)
+                text = output("--with-ft", "ulfm", "-n", 3, survivors)
                 self.assertEqual(text.count("survived"), 2, text)
 
     def test_temporaries(self):
