@@ -24,11 +24,11 @@ struct transfer {
     int64_t message_size; /* at a receiver; more than `size` if the message is cut */
     int64_t moved;
     struct link *link;
-    uint32_t partner; /* the other end's token */
-    enum sluice_bulk_plan plan;
-    int steps_left; /* of a send: the transport's part and the receiver's FIN may both be due */
-    int lost_peer;  /* if it has failed for a fault: that peer, or -1 if its team has halted */
-    bool is_bulk;   /* a send has offered its buffer to the transport */
+    uint32_t partner;   /* the other end's token */
+    int lost_peer;      /* if it has failed for a fault: that peer, or -1 if its team has halted */
+    uint8_t plan;       /* enum sluice_bulk_plan */
+    uint8_t steps_left; /* of a send: the transport's part and the receiver's FIN may both be due */
+    bool is_bulk;       /* a send has offered its buffer to the transport */
     bool is_in_transport; /* which is moving its bulk */
     bool may_be_cancelled;
     /* The flags from cancel_race.h of this send's RTS, and of the next with its token; 0 if
