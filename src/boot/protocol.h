@@ -22,7 +22,7 @@
 #include <sys/un.h>
 
 /* Both ends must have the same. Raise the last number when a message changes. */
-#define PROTOCOL_VERSION SLUICE_VERSION "-8"
+#define PROTOCOL_VERSION SLUICE_VERSION "-9"
 
 /* Holds "job rank descriptor token listener", or RUN_ALONE. */
 #define LAUNCHER_VARIABLE "SLUICE_LAUNCHER"

@@ -48,6 +48,7 @@ void ledger_charge_wait(struct ledger *ledger, struct ledger_lane *lane, int64_t
     int64_t count = min64(lane->suspect_count, LEDGER_SUSPECTS), waited = now - lane->charged_ns;
     lane->charged_ns = now;
     if (count) ledger->calls[lane->event.call % LEDGER_CALLS].waited_ns += waited;
+    if (count) ledger->sites[lane->site % LEDGER_SITES].waited_ns += waited;
     for (int i = 0; i < count; i++)
         if ((uint32_t)lane->suspects[i] < ledger->summary.rank_count + EXTRA_SLOTS)
             ledger->peers[lane->suspects[i]].waited_ns += waited / count;
@@ -57,6 +58,10 @@ void ledger_end_call(struct ledger *ledger, struct ledger_lane *lane, int64_t no
     struct ledger_summary *summary = &ledger->summary;
     lane->event.ended_ns = now;
     ledger->calls[lane->event.call % LEDGER_CALLS].ns += now - lane->event.begun_ns;
+    struct ledger_site *site = &ledger->sites[lane->site % LEDGER_SITES];
+    site->ns += now - lane->event.begun_ns;
+    site->sent += lane->event.sent;
+    site->tiny += lane->event.sent > 0 && lane->event.sent < TINY_MESSAGE;
     if (summary->event_capacity)
         ledger_events(ledger)[summary->event_count++ % summary->event_capacity] = lane->event;
     lane->event.begun_ns = 0;
@@ -105,6 +110,8 @@ void *ledger_record(struct ledger *ledger, const struct memory_sample *samples, 
     put(record, ledger->calls, summary->call_count, sizeof *ledger->calls);
     put(record, ledger->names, summary->name_count, sizeof *ledger->names);
     put(record, ledger->arrivals, summary->arrival_count, sizeof *ledger->arrivals);
+    put(record, ledger->sites, summary->site_count, sizeof *ledger->sites);
+    put(record, ledger->objects, summary->object_count, sizeof *ledger->objects);
     for (int slot = 0; slot < slot_count; slot++) {
         struct ledger_peer peer = ledger->peers[slot];
         peer.slot = slot;

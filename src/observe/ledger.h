@@ -18,6 +18,9 @@ enum {
     LEDGER_ARRIVALS = 1024,
     LEDGER_SIZES = 48,
     LEDGER_SUSPECTS = 8,
+    LEDGER_SITES = 2048,
+    LEDGER_OBJECTS = 32,
+    TINY_MESSAGE = 256, /* bytes; what is under this costs by its number, and not by its size */
 };
 
 /* The slots after those of the job's own ranks. */
@@ -45,6 +48,28 @@ static inline const struct gauge *pool_gauge(const struct counters *all, int poo
 struct ledger_call {
     char name[48];
     int64_t count, ns, waited_ns, sent, received;
+};
+
+/* The calls of one MPI function from one place in the program. Number 0 takes those that have no
+ * known place, or no room. Only the head looks up source lines, and only the few that it shows. */
+struct ledger_site {
+    uint64_t address; /* of the call, as its object was linked */
+    uint32_t call, object;
+    int64_t ns, waited_ns, sent;
+    int64_t tiny; /* calls that sent some data, but less than TINY_MESSAGE */
+};
+
+/* A program or library that has call sites. */
+struct ledger_object {
+    char path[512];
+};
+
+/* What a rank had to run on. */
+struct ledger_cpus {
+    uint64_t mask_hash; /* ranks of a host with the same CPUs have the same; 0 if unknown */
+    int32_t count;      /* CPUs that any of its threads may use */
+    int32_t on_host;    /* CPUs that the host's ranks have between them */
+    int32_t threads;    /* that OMP_NUM_THREADS asks for, as far as they exist */
 };
 
 /* Of a communicator or a transport. Number 0 is empty. */
@@ -88,16 +113,17 @@ struct ledger_event {
 struct ledger_lane {
     struct ledger_event event; /* `begun_ns` is 0 between calls */
     int64_t charged_ns;        /* up to when its wait is accounted for */
-    uint32_t suspect_count;
+    uint32_t site, suspect_count;
     int32_t suspects[LEDGER_SUSPECTS]; /* the slots that it waits for */
 };
 
 struct ledger_summary {
     int64_t rank_count, event_capacity; /* set by the agent */
     int64_t begun_ns, ended_ns;         /* `ended_ns` is 0 while the rank is in MPI */
-    uint64_t call_count, name_count, lane_count, arrival_count;
+    uint64_t call_count, name_count, lane_count, arrival_count, site_count, object_count;
     uint64_t event_count;        /* ever; the ring has the latest */
     int64_t sizes[LEDGER_SIZES]; /* messages of 0 bytes, 1, 2 to 3, 4 to 7 and so on */
+    struct ledger_cpus cpus;
     struct counters counters;
     struct ledger_peak peaks[POOL_COUNT];
 };
@@ -108,6 +134,8 @@ struct ledger {
     struct ledger_name names[LEDGER_NAMES];
     struct ledger_lane lanes[LEDGER_LANES];
     struct ledger_arrival arrivals[LEDGER_ARRIVALS];
+    struct ledger_site sites[LEDGER_SITES];
+    struct ledger_object objects[LEDGER_OBJECTS];
     struct ledger_peer peers[];
 };
 
@@ -132,7 +160,7 @@ struct memory_sample {
 struct memory_sample ledger_sample(pid_t pid, const struct counters *of_process);
 
 /* A record is a ledger without its unused parts: this heading, and then its calls, names, arrivals,
- * peers, samples and events. */
+ * sites, objects, peers, samples and events. */
 struct record_heading {
     struct ledger_summary summary;
     uint64_t peer_count, sample_count, kept_events;

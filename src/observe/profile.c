@@ -3,9 +3,13 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "observe/wait_account.h"
+#include "os/thread.h"
 
+#include <limits.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -22,6 +26,7 @@ enum {
 static struct ledger *ledger;
 static size_t mapped_size;
 static struct map calls_by_address; /* of the name */
+static struct map sites_by_key;     /* see current_site() */
 static int arrival_bits;            /* arrivals are kept if their key ends in so many zeros */
 static int64_t next_inquiry_size[POOL_COUNT];
 static bool (*find_culprit)(enum pool_number pool, struct culprit *culprit);
@@ -92,6 +97,57 @@ static uint16_t current_number(void) {
     return profile_current_call() - ledger->calls;
 }
 
+/* LEDGER_OBJECTS if it cannot be kept. */
+static uint32_t number_object(const struct link_map *object) {
+    char path[PATH_MAX];
+    uint64_t number = 0, *count = &ledger->summary.object_count;
+    if (!realpath(*object->l_name ? object->l_name : "/proc/self/exe", path) ||
+        strlen(path) >= sizeof ledger->objects->path)
+        return LEDGER_OBJECTS;
+    while (number < *count && strcmp(ledger->objects[number].path, path) != 0) number++;
+    if (number == *count && number < LEDGER_OBJECTS)
+        memcpy(ledger->objects[(*count)++].path, path, strlen(path) + 1);
+    return number;
+}
+
+static COLD struct ledger_site *add_site(uint16_t call) {
+    Dl_info info;
+    struct link_map *object;
+    if (ledger->summary.site_count == LEDGER_SITES || !current_call.site ||
+        !dladdr1(current_call.site, &info, (void **)&object, RTLD_DL_LINKMAP))
+        return ledger->sites;
+    struct ledger_site site = {.address = (uintptr_t)current_call.site - 1 - object->l_addr,
+                               .call = call,
+                               .object = number_object(object)};
+    if (site.object == LEDGER_OBJECTS) return ledger->sites;
+    ledger->sites[ledger->summary.site_count] = site;
+    return &ledger->sites[ledger->summary.site_count++];
+}
+
+/* One place may call several functions, through a pointer or a wrapper's tail call. */
+static uint32_t current_site(uint16_t call) {
+    uint64_t key = (uintptr_t)current_call.site * LEDGER_CALLS + call;
+    struct ledger_site *site = map_get(&sites_by_key, key);
+    if (unlikely(!site)) map_put(&sites_by_key, key, site = add_site(call));
+    return site - ledger->sites;
+}
+
+/* OpenMP may have bound each thread to a part of the rank's CPUs, so all threads count. */
+static void note_cpus(void) {
+    struct ledger_cpus *cpus = &ledger->summary.cpus;
+    cpu_set_t mask;
+    int threads = threads_join_affinities(&mask);
+    const char *wanted = getenv("OMP_NUM_THREADS");
+    cpus->count = CPU_COUNT(&mask);
+    cpus->mask_hash = cpus->count ? hash_bytes(0, &mask, sizeof mask) : 0;
+    cpus->threads = (int32_t)min64(threads, wanted ? strtol(wanted, NULL, 10) : 1);
+}
+
+void profile_note_host_cpus(int count) {
+    ledger->summary.cpus.on_host = count;
+    note_cpus();
+}
+
 static void note_peak(enum pool_number pool) {
     struct ledger_peak *peak = &ledger->summary.peaks[pool];
     int64_t size = pool_gauge(counters_of(process_engine), pool)->size;
@@ -133,6 +189,7 @@ static void open_lane(uint16_t call, int64_t now) {
     ledger->summary.lane_count = max64((int64_t)ledger->summary.lane_count, lane + 1);
     ledger->lanes[lane].event =
         (struct ledger_event){.begun_ns = now, .slot = -1, .tag = -1, .call = call, .lane = lane};
+    ledger->lanes[lane].site = current_site(call);
     inquiries[lane].wait_serial = 0;
 }
 
@@ -270,6 +327,7 @@ int profile_start(int fd) {
     ledger = memory;
     mapped_size = file.st_size;
     number_name("", LEDGER_NAMES);
+    ledger->summary.site_count = max64((int64_t)ledger->summary.site_count, 1);
     if (!ledger->summary.begun_ns) ledger->summary.begun_ns = clock_ns();
     ledger->summary.ended_ns = 0;
     static const struct call_profiler hooks = {profile_enter, profile_leave, profile_resume,
@@ -282,6 +340,7 @@ int profile_start(int fd) {
 
 void *profile_record(const struct memory_sample *samples, size_t sample_count, size_t *size) {
     profile_leave();
+    note_cpus();
     ledger->summary.ended_ns = clock_ns();
     return ledger_record(ledger, samples, sample_count, size);
 }
@@ -291,7 +350,9 @@ void profile_stop(void) {
     profile_leave();
     atomic_fetch_and_explicit(&call_duties, ~DUTY_PROFILE, memory_order_relaxed);
     ledger->summary.ended_ns = clock_ns();
+    note_cpus();
     map_clear(&calls_by_address);
+    map_clear(&sites_by_key);
     munmap(ledger, mapped_size);
     ledger = NULL;
 }

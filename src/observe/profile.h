@@ -21,6 +21,8 @@ void profile_stop(void);
 /* Ends the current call, and returns ledger_record() of all so far. */
 void *profile_record(const struct memory_sample *samples, size_t sample_count, size_t *size);
 
+/* How many CPUs the ranks of this host have between them. */
+void profile_note_host_cpus(int count);
 /* What the current call is about, for the trace. `peer` and `tag` may be negative. */
 void profile_note_envelope(const char *comm, int peer, int tag);
 void profile_note_bytes(int64_t sent, int64_t received);

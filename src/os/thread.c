@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -54,6 +55,22 @@ int threads_count_programs(void) {
             break;
         }
         count += task->d_name[0] != '.' && !is_librarys(tasks, task->d_name);
+    }
+    closedir(tasks);
+    return count;
+}
+
+int threads_join_affinities(cpu_set_t *cpus) {
+    CPU_ZERO(cpus);
+    DIR *tasks = opendir("/proc/self/task");
+    if (!tasks) return 0;
+    int count = 0;
+    for (struct dirent *task; (task = readdir(tasks));) {
+        cpu_set_t own;
+        pid_t thread = (pid_t)strtol(task->d_name, NULL, 10);
+        if (thread <= 0 || sched_getaffinity(thread, sizeof own, &own) < 0) continue;
+        CPU_OR(cpus, cpus, &own);
+        count++;
     }
     closedir(tasks);
     return count;

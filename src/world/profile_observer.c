@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "base/report.h"
+#include "boot/boot.h"
 #include "mpit/movement.h"
 #include "object/topology.h"
 #include "observe/observer.h"
@@ -271,6 +272,7 @@ static struct observer profiler = {before_call, after_call, NULL};
 int profiling_init(void) {
     TRY(profile_gather_start());
     if (!profile_is_on()) return MPI_SUCCESS;
+    profile_note_host_cpus(boot.host_cpus);
     profile_on_growth(census_find_culprit);
     observer_add(&profiler);
     return MPI_SUCCESS;

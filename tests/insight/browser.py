@@ -46,6 +46,10 @@ class Browser(Case):
         self.assertIn("|2,001|301|", self.text_of("svg", "map"))
         self.assertIn("From rank 1 to rank 0\n1.95 MiB in 2,001 messages by sm",
                       self.text_of("div", "tip"))
+        minor = [call["name"] for call in self.page["calls"][1:]
+                 if call["ns"] < self.page["life"] / 1000]
+        self.assertEqual(re.findall(r'<tr hidden=""><td[^>]*>(\w+)', self.document), minor)
+        self.assertEqual(f">Show {len(minor)} call" in self.document, bool(minor))
         for chart in "split", "sizes", "resident", "pooled":
             self.assertRegex(self.document, rf'<svg id="{chart}"((?!</svg>).)*<path d="M')
 

@@ -52,7 +52,7 @@ class TrafficCase(Case):
         self.assertEqual(sum(int(count) for _, count in rows), len(self.events))
         for name, count in rows[:-1]:
             self.assertEqual(int(count), self.calls[name][0])
-        self.assertLessEqual(len(self.stats.splitlines()), 56)
+        self.assertLessEqual(len(self.stats.partition("\n* ")[0].splitlines()), 56)
 
     def check_tracks(self):
         ends = defaultdict(float)

@@ -6,7 +6,7 @@ import subprocess
 import unittest
 
 import jobs
-from profiles import AWKWARD_NAME, SCENES, SIMULATED_SSH, TWO_HOSTS, Case
+from profiles import AWKWARD_NAME, SCENES, SIMULATED_SSH, TWO_HOSTS, Case, line_of
 
 SHIFT_CLOCK = "unshare --user --map-current-user --time --fork --monotonic 5000".split()
 
@@ -44,6 +44,45 @@ class Causes(Case):
             for send, receive in zip(self.events_of(rank, "MPI_Send"),
                                      self.events_of(1 - rank, "MPI_Recv"), strict=True):
                 self.assertLess(send["ts"], receive["ts"] + receive["dur"] + slack)
+
+
+class Findings(Case):
+    def findings(self, *arguments):
+        self.profile(*arguments)
+        return "\n".join(self.page["findings"])
+
+    def test_waiting_has_its_call_site(self):
+        site = "MPI_Allreduce at " + line_of("scenes.c", "late")
+        findings = self.findings("-n", 2, SCENES, "late")
+        self.assertRegex(findings, f"wait for each other .*{site}")
+        self.assertNotRegex(findings, "TCP|bound|bytes each|OpenMP")
+
+    def test_crowded_host(self):
+        self.addCleanup(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        self.assertRegex(self.findings("-n", 3, SCENES, "ring", 1),
+                         r"3 ranks share 1 CPU on host .* in MPI_\w+ at scenes.c:\d+\. Run")
+        self.assertNotIn("share", self.findings("-n", 1, SCENES, "callback"))
+
+    def test_ranks_bound_together(self):
+        findings = self.findings("-n", 2, "--bind-to", "none", SCENES, "huddle")
+        if "share 1 CPU" in findings:
+            self.skipTest("needs two CPUs")
+        self.assertRegex(findings, "2 ranks on host .* are bound to the same 1 CPU")
+
+    def test_threads_bound_together(self):
+        self.assertIn("Rank 0 runs 2 OpenMP threads on 1 CPU",
+                      self.findings("-x", "OMP_NUM_THREADS=2", "-n", 1, SCENES, "cramp"))
+        self.assertNotIn("OpenMP", self.findings("-x", "OMP_NUM_THREADS=1", "-n", 1, SCENES,
+                                                 "cramp"))
+
+    def test_tcp_on_one_host(self):
+        self.assertRegex(self.findings("--mca", "btl", "self,tcp", "-n", 2, SCENES, "ring", 200),
+                         "one host talk by TCP.* MPI_Send at " + line_of("scenes.c", "ring"))
+
+    def test_flood_of_tiny_messages(self):
+        self.assertIn("200000 calls send under 256 bytes each, 100% of them MPI_Send at "
+                      + line_of("scenes.c", "chatter"), self.findings("-n", 2, SCENES, "chatter"))
 
 
 class Failures(Case):

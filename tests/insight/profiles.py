@@ -14,6 +14,13 @@ TWO_HOSTS = ["--mca", "plm_rsh_agent", SIMULATED_SSH, "-H", "a:2,b:2"]
 AWKWARD_NAME = '</script><img src=x onerror="document.title=1">\\"&amp;\x1b[2J é'
 
 
+def line_of(source, mark):
+    """As in "scenes.c:42": the line of a test program that has `mark` as its comment."""
+    lines = Path(__file__).with_name(source).read_text().splitlines()
+    number, = [i for i, line in enumerate(lines, 1) if f"/* {mark} */" in line]
+    return f"{source}:{number}"
+
+
 class Case(unittest.TestCase):
     def setUp(self):
         folder = tempfile.TemporaryDirectory()

@@ -1,6 +1,7 @@
 /* usage: scenes SCENE [ARGUMENT]. Jobs whose profile has something to tell. */
 #include <mpi.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,7 +41,7 @@ static void late(void) {
         for (int from = 0; rank == size - 1 && from < rank; from++)
             MPI_Recv(data, 0, MPI_BYTE, from, 0, WORLD, IGNORE);
         if (rank == size - 1) usleep(30000);
-        MPI_Allreduce(MPI_IN_PLACE, data, 1, MPI_INT, MPI_BOR, WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, data, 1, MPI_INT, MPI_BOR, WORLD); /* late */
     }
 }
 
@@ -108,8 +109,36 @@ static void spawn(void) {
 static void ring(void) {
     for (int i = 0; i < atoi(argument); i++) {
         if (rank > 0) MPI_Recv(data, 8, MPI_BYTE, rank - 1, i, WORLD, IGNORE);
-        MPI_Send(data, 8, MPI_BYTE, (rank + 1) % size, i, WORLD);
+        MPI_Send(data, 8, MPI_BYTE, (rank + 1) % size, i, WORLD); /* ring */
         if (rank == 0) MPI_Recv(data, 8, MPI_BYTE, size - 1, i, WORLD, IGNORE);
+    }
+}
+
+/* As a wrong taskset in a job script would, this binds all ranks to the CPU of rank 0. */
+static void huddle(void) {
+    int cpu = sched_getcpu();
+    MPI_Bcast(&cpu, 1, MPI_INT, 0, WORLD);
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    sched_setaffinity(0, sizeof one, &one);
+}
+
+static void *idle(void *unused) {
+    pause();
+    return unused;
+}
+
+static void cramp(void) {
+    pthread_t thread;
+    huddle();
+    if (pthread_create(&thread, NULL, idle, NULL) == 0) pthread_detach(thread);
+}
+
+static void chatter(void) {
+    for (int i = 0; i < 200000; i++) {
+        if (rank == 0) MPI_Send(data, 8, MPI_BYTE, 1, 0, WORLD); /* chatter */
+        if (rank == 1) MPI_Recv(data, 8, MPI_BYTE, 0, 0, WORLD, IGNORE);
     }
 }
 
@@ -117,8 +146,9 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"flood", flood},       {"late", late},   {"fail", fail}, {"threads", threads},
-                  {"callback", callback}, {"spawn", spawn}, {"ring", ring}};
+    } scenes[] = {{"flood", flood},       {"late", late},      {"fail", fail}, {"threads", threads},
+                  {"callback", callback}, {"spawn", spawn},    {"ring", ring}, {"huddle", huddle},
+                  {"cramp", cramp},       {"chatter", chatter}};
     program = argv[0];
     argument = argv[argc - 1];
     int level = strcmp(argv[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;

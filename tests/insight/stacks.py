@@ -8,18 +8,16 @@ import unittest
 from pathlib import Path
 
 import jobs
-from profiles import TWO_HOSTS, Case
+from profiles import TWO_HOSTS, Case, line_of
 
 MISHAPS = jobs.PROGRAMS / "mishaps"
-SOURCE = Path(__file__).with_name("mishaps.c").read_text().splitlines()
 GDB = ["gdb", "-q", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-iex",
        "set auto-solib-add off"]
 NOT_UNDER_SANITIZERS = jobs.not_under_sanitizers("they take the signals, and use ptrace")
 
 
 def at(mark):
-    number, = [i for i, line in enumerate(SOURCE, 1) if f"/* {mark} */" in line]
-    return f"at mishaps.c:{number}\n"
+    return f"at {line_of('mishaps.c', mark)}\n"
 
 
 @NOT_UNDER_SANITIZERS

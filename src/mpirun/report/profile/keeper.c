@@ -92,6 +92,10 @@ static struct ledger *copy_ledger(const struct kept_ledger *kept) {
     cap(&summary->call_count, LEDGER_CALLS);
     cap(&summary->name_count, LEDGER_NAMES);
     cap(&summary->arrival_count, LEDGER_ARRIVALS);
+    cap(&summary->site_count, LEDGER_SITES);
+    cap(&summary->object_count, LEDGER_OBJECTS);
+    for (uint64_t i = 0; i < summary->object_count; i++)
+        ledger->objects[i].path[sizeof ledger->objects->path - 1] = '\0';
     for (struct ledger_call *call = ledger->calls; call < ledger->calls + LEDGER_CALLS; call++)
         call->name[sizeof call->name - 1] = '\0';
     for (struct ledger_name *name = ledger->names; name < ledger->names + LEDGER_NAMES; name++)

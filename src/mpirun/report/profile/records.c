@@ -67,6 +67,8 @@ void records_receive(const struct control_message *message, struct reader payloa
     record->calls = take_array(&payload, summary->call_count, sizeof *record->calls);
     record->names = take_array(&payload, summary->name_count, sizeof *record->names);
     record->arrivals = take_array(&payload, summary->arrival_count, sizeof *record->arrivals);
+    record->sites = take_array(&payload, summary->site_count, sizeof *record->sites);
+    record->objects = take_array(&payload, summary->object_count, sizeof *record->objects);
     record->peers = take_array(&payload, heading->peer_count, sizeof *record->peers);
     record->samples = take_array(&payload, heading->sample_count, sizeof *record->samples);
     record->events = take_array(&payload, heading->kept_events, sizeof *record->events);

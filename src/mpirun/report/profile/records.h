@@ -14,6 +14,8 @@ struct record {
     const struct ledger_call *calls;
     const struct ledger_name *names;
     const struct ledger_arrival *arrivals;
+    const struct ledger_site *sites;
+    const struct ledger_object *objects;
     const struct ledger_peer *peers;
     const struct memory_sample *samples;
     const struct ledger_event *events;

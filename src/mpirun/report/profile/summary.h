@@ -42,6 +42,9 @@ struct summary {
 void summary_make(struct summary *summary);
 /* Adds sentences about what stands out. */
 void findings_draw(struct summary *summary);
+/* Its part about where the ranks ran, and how they were connected. */
+void findings_draw_on_setting(struct summary *summary);
+PRINTF_LIKE(2) void findings_add(struct summary *summary, const char *format, ...);
 
 void call_add(struct ledger_call *sum, const struct ledger_call *call);
 
