@@ -194,6 +194,7 @@ def _define(procedure: Procedure, area: str) -> list[str]:
             callee = signature.fortran_entry
         lines += [
             wrap(f"EXPORT {result} {prefix.lower()}{name}_({', '.join(formals) or 'void'}) {{"),
+            "    sluice_fortran_enter(__builtin_return_address(0));",
             f"    {'return ' if returns else ''}{shared}({', '.join([callee, *actuals])});", "}"]
     return lines
 

@@ -3,6 +3,14 @@
 
 #include "binding/binding.h"
 
+void sluice_fortran_locate(const char *start, const char *end) {
+    call_fortran_code = (struct code_range){(uintptr_t)start, end - start};
+}
+
+void sluice_fortran_enter(const void *return_address) {
+    current_call.fortran_site = return_address;
+}
+
 struct comm_shape sluice_fortran_shape(MPI_Comm handle, int root) {
     struct comm_shape shape = {0};
     ENTER_ON("a Fortran call", 0);

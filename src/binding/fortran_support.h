@@ -3,6 +3,11 @@
 
 #include "binding/convert.h"
 
+/* So that reports name the line of the program, and not one of the Fortran library: that says once
+ * where its code lies, and in each call where it will return to. */
+EXPORT void sluice_fortran_locate(const char *start, const char *end);
+EXPORT void sluice_fortran_enter(const void *return_address);
+
 struct comm_shape {
     int rank, members, peers, indegree, outdegree;
     bool is_root;

@@ -58,15 +58,15 @@ static int find_by_name(struct dl_phdr_info *module, size_t size, void *context)
 }
 
 static struct known_caller *find_current(void) {
-    uint64_t key = hash_mix((uintptr_t)current_call.site) + (uintptr_t)current_call.name;
+    uintptr_t origin = (uintptr_t)call_origin(&current_call);
+    uint64_t key = hash_mix(origin) + (uintptr_t)current_call.name;
     struct known_caller *found = map_get(&known, key);
     if (found) return found;
     found = allocate_or_abort(sizeof *found, "the checker");
     if (!map_put(&known, key, found)) report_no_memory("the checker");
     found->caller = (struct call_site){.rank = boot.rank, .module = "unknown"};
     snprintf(found->caller.name, sizeof found->caller.name, "%s", current_call.name);
-    dl_iterate_phdr(find_by_address,
-                    &(struct module_search){&found->caller, (uintptr_t)current_call.site});
+    dl_iterate_phdr(find_by_address, &(struct module_search){&found->caller, origin});
     return found;
 }
 

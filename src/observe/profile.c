@@ -98,11 +98,10 @@ static uint16_t current_number(void) {
 }
 
 /* LEDGER_OBJECTS if it cannot be kept. */
-static uint32_t number_object(const struct link_map *object) {
+static uint32_t number_object(const char *name) {
     char path[PATH_MAX];
     uint64_t number = 0, *count = &ledger->summary.object_count;
-    if (!realpath(*object->l_name ? object->l_name : "/proc/self/exe", path) ||
-        strlen(path) >= sizeof ledger->objects->path)
+    if (!realpath(name, path) || strlen(path) >= sizeof ledger->objects->path)
         return LEDGER_OBJECTS;
     while (number < *count && strcmp(ledger->objects[number].path, path) != 0) number++;
     if (number == *count && number < LEDGER_OBJECTS)
@@ -110,15 +109,26 @@ static uint32_t number_object(const struct link_map *object) {
     return number;
 }
 
-static COLD struct ledger_site *add_site(uint16_t call) {
-    Dl_info info;
-    struct link_map *object;
-    if (ledger->summary.site_count == LEDGER_SITES || !current_call.site ||
-        !dladdr1(current_call.site, &info, (void **)&object, RTLD_DL_LINKMAP))
-        return ledger->sites;
-    struct ledger_site site = {.address = (uintptr_t)current_call.site - 1 - object->l_addr,
-                               .call = call,
-                               .object = number_object(object)};
+/* Turns the site's address in memory into an object and an address in that. dladdr() would also
+ * search for a symbol, which takes milliseconds in a large library. */
+static int place_site(struct dl_phdr_info *object, size_t size, void *context) {
+    struct ledger_site *site = context;
+    uint64_t address = site->address - object->dlpi_addr;
+    (void)size;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (segment->p_type != PT_LOAD || address - segment->p_vaddr >= segment->p_memsz) continue;
+        site->address = address;
+        site->object = number_object(*object->dlpi_name ? object->dlpi_name : "/proc/self/exe");
+        return 1;
+    }
+    return 0;
+}
+
+static COLD struct ledger_site *add_site(uintptr_t return_address, uint16_t call) {
+    struct ledger_site site = {
+        .address = return_address - 1, .call = call, .object = LEDGER_OBJECTS};
+    if (ledger->summary.site_count < LEDGER_SITES) dl_iterate_phdr(place_site, &site);
     if (site.object == LEDGER_OBJECTS) return ledger->sites;
     ledger->sites[ledger->summary.site_count] = site;
     return &ledger->sites[ledger->summary.site_count++];
@@ -126,9 +136,13 @@ static COLD struct ledger_site *add_site(uint16_t call) {
 
 /* One place may call several functions, through a pointer or a wrapper's tail call. */
 static uint32_t current_site(uint16_t call) {
-    uint64_t key = (uintptr_t)current_call.site * LEDGER_CALLS + call;
+    uintptr_t origin = (uintptr_t)call_origin(&current_call);
+    uint64_t key = origin * LEDGER_CALLS + call;
     struct ledger_site *site = map_get(&sites_by_key, key);
-    if (unlikely(!site)) map_put(&sites_by_key, key, site = add_site(call));
+    if (unlikely(!site)) {
+        site = add_site(origin, call);
+        map_put(&sites_by_key, key, site); /* or it is added again */
+    }
     return site - ledger->sites;
 }
 

@@ -3,6 +3,7 @@
 /* gcc takes the model from the definition, whatever the declaration says. */
 _Thread_local struct call current_call __attribute__((tls_model("initial-exec")));
 _Atomic unsigned call_duties = DUTY_LOCK;
+struct code_range call_fortran_code;
 const struct call_profiler *call_profiler;
 const char PROGRESS_THREAD_NAME[] = "the progress thread";
 
@@ -88,7 +89,8 @@ channel_set call_hold(channel_set scope) {
 }
 
 struct call call_suspend(void) {
-    struct call suspended = {current_call.name, current_call.site, call_scope()};
+    struct call suspended = {current_call.name, current_call.site, call_scope(),
+                             current_call.fortran_site};
     if (call_has_duty(DUTY_LOCK)) release();
     current_call.scope = 0;
     return suspended;

@@ -18,14 +18,24 @@
 
 /* The MPI call that a thread is in. */
 struct call {
-    const char *name;  /* "MPI_Send" */
-    const void *site;  /* its return address in the program */
-    channel_set scope; /* the channels that it holds, while the locks are on */
+    const char *name;         /* "MPI_Send" */
+    const void *site;         /* its return address; see call_origin() */
+    channel_set scope;        /* the channels that it holds, while the locks are on */
+    const void *fortran_site; /* the return address of the thread's latest Fortran call */
 };
 
 /* The library's one thread-local variable. The loader gives it room when it loads the library, so
  * using it never allocates. */
 extern HIDDEN _Thread_local struct call current_call __attribute__((tls_model("initial-exec")));
+
+/* Where the code of the Fortran library lies, once that has been loaded. */
+extern HIDDEN struct code_range { uintptr_t start, size; } call_fortran_code;
+
+/* The call's return address in the program. A Fortran call comes by way of the Fortran library. */
+static inline const void *call_origin(const struct call *call) {
+    bool is_fortran = (uintptr_t)call->site - call_fortran_code.start < call_fortran_code.size;
+    return is_fortran ? call->fortran_site : call->site;
+}
 
 enum call_duty { DUTY_LOCK = 1, DUTY_PROFILE = 2, DUTY_OBSERVE = 4 };
 

@@ -36,7 +36,7 @@ static char *own_row(bool has_edge) {
     account_free(&account);
 
     char site[WAIT_ROW_LIMIT / 4];
-    source_line_describe(waiter->call.site, site, sizeof site);
+    source_line_describe(call_origin(&waiter->call), site, sizeof site);
     return wait_row_make(awaited, waiter->call.name, site, account.text);
 }
 

@@ -3,6 +3,7 @@
 
 #include "expect.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 static bool gives(const char *symbol, bool is_fortran, const char *expected) {
@@ -11,12 +12,16 @@ static bool gives(const char *symbol, bool is_fortran, const char *expected) {
     return strcmp(name, expected) == 0;
 }
 
-int main(void) {
+static void check_cxx(void) {
     EXPECT(gives("_ZN4heat4Grid4stepEid", false, "heat::Grid::step(int, double)"));
     EXPECT(gives("_ZNSt6vectorIdSaIdEE9push_backERKd", false,
                  "std::vector<>::push_back(double const&)"));
     EXPECT(gives("_ZN4GridIiElsEi", false, "Grid<>::operator<<(int)"));
     EXPECT(gives("_ZL4stepv.constprop.0", false, "step()"));
+}
+
+int main(void) {
+    if (dlopen("libstdc++.so.6", RTLD_LAZY)) check_cxx(); /* a cross build may lack it */
     EXPECT(gives("__heat_MOD_step", false, "heat::step"));
     EXPECT(gives("heat_mp_step_", false, "heat::step"));
     EXPECT(gives("_QMheatPstep", false, "heat::step"));

@@ -1,5 +1,6 @@
 """The stack of a rank that crashes, the stacks of a running job, and debuggers."""
 
+import os
 import re
 import signal
 import subprocess
@@ -104,6 +105,18 @@ class Running(Case):
         job.send_signal(signal.SIGUSR1)
         self.assertEqual(job.communicate(timeout=120), ("", ""))
         self.assertEqual(job.returncode, 0)
+
+    @unittest.skipUnless(os.environ.get("TEST_FORTRAN"), "needs the Fortran library")
+    def test_fortran_calls_have_the_programs_names_and_lines(self):
+        program = self.folder / "stuck"
+        built = jobs.run(jobs.PREFIX / "bin" / "mpifort", "-g", "-o", program,
+                         Path(__file__).with_name("stuck.f90"), cwd=self.folder)
+        self.assertEqual(built.returncode, 0, built.stderr)
+        job = self.start("--stats", "-n", 2, program)
+        self.await_stacks(job, r"(?s)  MPI_Barrier at stuck.f90:8\n.*the main program at stuck.f90"
+                               r".*rank 1\n +heat::step at stuck.f90:8\n +MPI_Barrier\n")
+        job.terminate()
+        self.assertRegex(job.communicate(timeout=120)[1], r"MPI_Barrier\s+at\s+stuck.f90:8")
 
     def test_time_limit_shows_stacks_only_on_request(self):
         job = jobs.mpirun("--timeout", 1, "--get-stack-traces", "-n", 2, "sleep", 1000)

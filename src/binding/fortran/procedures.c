@@ -78,3 +78,9 @@ void *conversion_from_fortran(void *function) {
     return function;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
+
+__attribute__((constructor)) static void locate_library(void) {
+    /* The linker defines both in each library. */
+    extern HIDDEN const char __ehdr_start[], etext[]; /* NOLINT(bugprone-reserved-identifier) */
+    sluice_fortran_locate(__ehdr_start, etext);
+}

@@ -11,7 +11,7 @@ enum { MOST_INLINED = 16 };
 
 /* One address. */
 struct stack_frame {
-    char *object;          /* the file's name, or NULL */
+    char *object;          /* the file's name; it may be empty */
     char *function;        /* the one that was not inlined; it may be empty */
     struct strings places; /* a line for it, and one for each function inlined there */
 };
@@ -28,7 +28,7 @@ static char *make_printable(char *text) {
 }
 
 static char *describe_place(const struct code_place *place, const char *object, uint64_t offset) {
-    if (!object) return text_format("0x%" PRIx64, offset);
+    if (!*object) return text_format("0x%" PRIx64, offset);
     if (!*place->function) return text_format("%s+0x%" PRIx64, object, offset);
     if (!*place->line) return text_format("%s in %s", place->function, object);
     return text_format("%s at %s", place->function, place->line);
@@ -44,7 +44,7 @@ static const struct stack_frame *frame_at(struct code_map *map, uint64_t address
     struct code_place places[MOST_INLINED];
     int count = code_map_places(map, address, places, MOST_INLINED);
     frame = allocate(1, sizeof *frame);
-    frame->object = path ? text_copy(basename(path)) : NULL;
+    frame->object = make_printable(text_copy(path ? basename(path) : ""));
     frame->function = make_printable(text_copy(places[count - 1].function));
     while (count-- > 0) {
         char *line = describe_place(&places[count], frame->object, path ? offset : address);
@@ -67,32 +67,48 @@ void frames_forget(void) {
     map_clear(&known_frames);
 }
 
-/* Each function of the library has two names, and the user knows the one without the P. */
-static const char *mpi_call_of(const struct stack_frame *frame) {
-    if (!frame->object || !text_starts_with(frame->object, "libmpi")) return NULL;
-    if (!*frame->function) return frame->object;
-    return frame->function + (strncasecmp(frame->function, "PMPI", 4) == 0);
+static bool is_of_mpi(const struct stack_frame *frame) {
+    return text_starts_with(frame->object, "libmpi") ||
+           text_starts_with(frame->object, "libsluice");
+}
+
+/* Leaves out the frames inside the MPI call at `*at`, and names the call. A Fortran call passes
+ * through the C function, which has two names; the user knows the one without the P. */
+static const char *skip_mpi_call(const struct stack_frame **frames, int *at, const char *caller) {
+    const char *name = frames[*at]->object;
+    /* Code of the object that made the call is a callback, such as a user's reduction. */
+    for (; *at >= 0 && strcmp(frames[*at]->object, caller) != 0; --*at) {
+        const char *function = frames[*at]->function + (*frames[*at]->function == 'P');
+        if (text_starts_with(function, "MPI_") && !text_starts_with(name, "MPI_")) name = function;
+    }
+    return name;
+}
+
+/* The number of frames inside the C library's start-up. A stripped program has no main(). */
+static int count_own_frames(const struct stack_frame **frames, int count) {
+    for (int i = 0; i < count; i++) {
+        if (strcmp(frames[i]->function, "main") == 0) return i + 1;
+        if (i > 1 && strcmp(frames[i]->function, "__libc_start_main") == 0)
+            return i - (strcmp(frames[i - 1]->object, frames[i]->object) == 0);
+    }
+    return count;
 }
 
 void frames_describe(struct code_map *map, const uint64_t *addresses, int count, bool hides_mpi,
                      struct strings *lines) {
-    for (int i = 0; i < count; i++)
-        if (strcmp(frame_at(map, addresses[i])->function, "main") == 0) count = i + 1;
-    const char *caller = "";
-    for (bool is_in_mpi = false; count-- > 0;) {
-        const struct stack_frame *frame = frame_at(map, addresses[count]);
-        const char *object = frame->object ? frame->object : "?";
-        /* Code of the object that made the call is a callback, such as a user's reduction. */
-        if (is_in_mpi && strcmp(object, caller) != 0) continue;
-        const char *call = hides_mpi ? mpi_call_of(frame) : NULL;
-        is_in_mpi = call != NULL;
-        if (call) {
-            strings_add(lines, call);
+    const struct stack_frame **frames = allocate(count, sizeof *frames);
+    for (int i = 0; i < count; i++) frames[i] = frame_at(map, addresses[i]);
+    const char *caller = NULL;
+    for (int at = count_own_frames(frames, count) - 1; at >= 0;) {
+        if (hides_mpi && caller && is_of_mpi(frames[at]) &&
+            strcmp(frames[at]->object, caller) != 0) {
+            strings_add(lines, skip_mpi_call(frames, &at, caller));
         } else {
-            strings_add_all(lines, &frame->places);
-            caller = object;
+            strings_add_all(lines, &frames[at]->places);
+            caller = frames[at--]->object;
         }
     }
+    free(frames);
 }
 
 /* One write, so that the stacks of several ranks do not mix. */
