@@ -20,15 +20,21 @@ def job(ranks, *arguments, wrapper=(), env=None):
                    env=env)
 
 
+def complaints(outcome):
+    """mpirun's status is 0 even if a survivor fails as it exits, as it does for a leak."""
+    return [line for line in outcome.stderr.splitlines()
+            if "signal 9" not in line and "died, and" not in line]
+
+
 class Scenes(unittest.TestCase):
     ANYWHERE = ("point_to_point", "wildcards", "acknowledgements", "collectives", "creation",
-                "windows", "files", "in_finalize")
+                "windows", "files", "in_finalize", "in_a_session")
 
     def play(self, scenes, *flags, env=None):
         for scene in scenes:
             with self.subTest(scene):
                 outcome = job(4, *flags, PROGRAMS / "scenes", scene, env=env)
-                self.assertEqual(outcome.returncode, 0, outcome.stderr)
+                self.assertEqual((outcome.returncode, complaints(outcome)), (0, []), outcome.stderr)
                 self.assertEqual(outcome.stdout.count("survived"),
                                  2 if scene == "acknowledgements" else 3, outcome.stderr)
 
@@ -55,8 +61,8 @@ class RandomDeaths(unittest.TestCase):
         first = int(os.environ.get("TEST_SEED", "1"))
         for seed in range(first, first + int(os.environ.get("TEST_ROUNDS", "1"))):
             outcome = job(ranks, *flags, PROGRAMS / "random_deaths", deaths, seed, wrapper=wrapper)
-            self.assertEqual((outcome.returncode, outcome.stdout),
-                             (0, f"{ranks - deaths} ranks are left\n"), (seed, outcome.stderr))
+            self.assertEqual((outcome.returncode, outcome.stdout, complaints(outcome)),
+                             (0, f"{ranks - deaths} ranks are left\n", []), (seed, outcome.stderr))
 
     def test_shared_memory(self):
         self.survive(12, 9, "--mca", "coll_sm_after", 2)

@@ -229,9 +229,9 @@ static void half_a_slot(void) {
  * function, so that the victim dies just then. */
 static bool dies_when_growing;
 
-__attribute__((visibility("default"))) int fallocate(int fd, int mode, off_t offset, off_t length) {
+__attribute__((visibility("default"))) int fallocate(int fd, int mode, off_t offset, off_t len) {
     if (dies_when_growing) die(0);
-    return (int)syscall(SYS_fallocate, fd, mode, offset, length);
+    return (int)syscall(SYS_fallocate, fd, mode, offset, len);
 }
 
 static void segment_lock(void) {
@@ -262,6 +262,30 @@ static void fatal_handler(void) {
     MPI_Barrier(WORLD);
 }
 
+/* Without the world model. */
+static int in_a_session(void) {
+    MPI_Session session;
+    MPI_Group all;
+    MPI_Comm comm, living;
+    int size;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &all);
+    EXPECT_EQUAL(MPI_Comm_create_from_group(all, "", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm),
+                 MPI_SUCCESS);
+    MPI_Comm_rank(comm, &world_rank);
+    MPIX_Comm_agree(comm, &(int){0});
+    if (world_rank == VICTIM) die(0);
+    EXPECT_ERROR(MPI_Barrier(comm), MPIX_ERR_PROC_FAILED);
+    EXPECT_EQUAL(MPIX_Comm_shrink(comm, &living), MPI_SUCCESS);
+    MPI_Comm_size(living, &size);
+    EXPECT_EQUAL(size, 3);
+    EXPECT_EQUAL(MPI_Barrier(living), MPI_SUCCESS);
+    MPI_Group_free(&all);
+    EXPECT_EQUAL(MPI_Session_finalize(&session), MPI_SUCCESS);
+    puts("survived");
+    return 0;
+}
+
 int main(int argc, char **argv) {
 #define SCENE(name)                                                                                \
     { #name, name }
@@ -273,6 +297,7 @@ int main(int argc, char **argv) {
                   SCENE(files),          SCENE(half_a_slot), SCENE(segment_lock),
                   SCENE(in_finalize),    SCENE(deadlock),    SCENE(fatal_handler)};
     EXPECT_EQUAL(argc, 2);
+    if (strcmp(argv[1], "in_a_session") == 0) return in_a_session();
     test_begin_threads(getenv("THREADED") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     EXPECT_EQUAL(world_size, 4);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
