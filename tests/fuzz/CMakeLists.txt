@@ -64,3 +64,4 @@ sluice_fuzz_target(rank_map RUNS 10000 LINKS sluice_base AIMS_AT base/rank_map.c
 sluice_fuzz_target(series RUNS 5000 LINKS sluice_base AIMS_AT base/series.c)
 sluice_fuzz_target(striping RUNS 10000 LINKS sluice_settings AIMS_AT io/striping.c)
 sluice_fuzz_target(suppressions RUNS 2000 LINKS sluice_base AIMS_AT check/suppressions.c)
+sluice_fuzz_target(demangle RUNS 5000 LINKS sluice_settings AIMS_AT os/demangle.c)
