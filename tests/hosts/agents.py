@@ -68,7 +68,9 @@ class Agents(JobTest):
         sizes = []
         for ranks in 2, 8:
             hosts = ",".join(f"{name}:{ranks}" for name in "abcd")
-            job, (_, up) = self.bytes_at_the_head("-H", hosts, ACTOR, "ring")
+            # On a slow machine, the stall detector would ask mpirun about late ranks.
+            job, (_, up) = self.bytes_at_the_head("--mca", "pml_stall_detection", 0, "-H", hosts,
+                                                  ACTOR, "ring")
             self.assertEqual(job.returncode, 0, job.stderr)
             sizes.append(up)
         self.assertLess(sizes[1], sizes[0] + 24 * 10)  # the header of an address alone has 24

@@ -68,11 +68,18 @@ int gpu_device_number(struct sluice_memory memory) {
     return contexts.all[memory.device]->device;
 }
 
+static void drop_caches(struct gpu_context *context, bool context_lives) {
+    gpu_scratch_drop(context, context_lives);
+    for (size_t i = 0; i < context->kernels.capacity; i++)
+        if (context->kernels.slots[i].value)
+            gpu_driver->unload(context->kernels.slots[i].value, context_lives);
+    map_clear(&context->kernels);
+}
+
 static void end_life(struct gpu_context *context) {
     context->life++;
     context->stream = NULL;
-    gpu_scratch_drop(context, false);
-    map_clear(&context->kernels);
+    drop_caches(context, false);
 }
 
 static uint64_t bounce_id(const struct gpu_context *context) {
@@ -128,10 +135,7 @@ void gpu_launch(struct gpu_context *context, struct gpu_kernel kernel, int64_t i
 static void close_context(struct gpu_context *context) {
     if (!gpu_enter_life(context, context->life)) return;
     gpu_wait(context);
-    gpu_scratch_drop(context, true);
-    for (size_t i = 0; i < context->kernels.capacity; i++)
-        if (context->kernels.slots[i].value) gpu_driver->unload(context->kernels.slots[i].value);
-    map_clear(&context->kernels);
+    drop_caches(context, true);
     gpu_driver->free(context->bounce, true);
     gpu_driver->stream_destroy(context->stream);
     gpu_leave(context);

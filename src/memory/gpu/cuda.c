@@ -184,8 +184,8 @@ static void *compile(struct gpu_kernel kernel) {
     return compiled;
 }
 
-static void unload(void *compiled) {
-    MUST(cuModuleUnload, ((struct compiled_kernel *)compiled)->module);
+static void unload(void *compiled, bool context_lives) {
+    if (context_lives) MUST(cuModuleUnload, ((struct compiled_kernel *)compiled)->module);
     free(compiled);
 }
 

@@ -98,7 +98,7 @@ struct gpu_driver {
     void (*copy)(void *stream, void *to, const void *from, size_t size);
 
     void *(*compile)(struct gpu_kernel kernel);
-    void (*unload)(void *compiled);
+    void (*unload)(void *compiled, bool context_lives);
     void (*launch)(void *stream, void *compiled, uint64_t items,
                    const uint64_t arguments[GPU_KERNEL_ARGUMENTS]);
 

@@ -43,7 +43,7 @@ static uint64_t locked_limit(void) {
 
 static size_t page_span(const void *address, size_t size, char **first) {
     size_t page = (size_t)getpagesize(), before = (uintptr_t)address % page;
-    *first = (char *)address - before;
+    *first = (char *)((uintptr_t)address - before);
     return (before + size + page - 1) / page * page;
 }
 
