@@ -220,8 +220,8 @@ void messages_report_unpaired(const struct call_note *note, bool is_own);
 
 /* collectives.c */
 
-void collectives_before(const struct observed_call *call);
-void collectives_after(const struct observed_call *call, struct operation *operation);
+void collectives_before(const struct observed_call *observed);
+void collectives_after(const struct observed_call *observed, struct operation *operation);
 /* For the calls that make a communicator, a window or a file from `comm`. */
 void collectives_before_constructor(const struct observed_call *call, const struct comm *comm);
 void collectives_compare(const struct call_note *theirs, const struct call_note *own);

@@ -44,6 +44,7 @@ void intervals_add(struct interval **set, struct interval *interval) {
 }
 
 void intervals_remove(struct interval **set, struct interval *interval) {
+    if (!*set) return;
     if (*set == interval) {
         struct interval *left = interval->children[0], *right = interval->children[1];
         if (!left || !right) {
