@@ -3,6 +3,9 @@ target_compile_options(check_mistakes PRIVATE -g -O0) # each call keeps its own 
 sluice_test_program(correct)
 add_dependencies(tests_check product)
 sluice_script_test(findings)
+if(SLUICE_FORTRAN)
+    set_property(TEST check/findings APPEND PROPERTY ENVIRONMENT TEST_FORTRAN=1)
+endif()
 sluice_unit_test(intervals)
 
 # Other folders' correct programs, which an error from the checker would make fail.

@@ -1,12 +1,14 @@
 """What `mpirun --check` says about the programs in mistakes.c and correct.c."""
 
 import json
+import os
 import re
 import tempfile
 import unittest
 from pathlib import Path
 
 import jobs
+from compilers import build
 
 SOURCE = (Path(__file__).parent / "mistakes.c").read_text().splitlines()
 # An erroneous program may leave requests behind.
@@ -111,6 +113,16 @@ class Findings(unittest.TestCase):
     def test_the_report_lists_the_findings(self):
         self.assertEqual(run("members", "--check", "--report", self.file).returncode, 1)
         self.assertIn("--check found an error: a send and its receive", self.file.read_text())
+
+    @jobs.needs("gfortran")
+    @unittest.skipUnless(os.environ.get("TEST_FORTRAN"), "built without Fortran")
+    def test_fortran_calls_have_their_own_lines(self):
+        for abi in "standard", "openmpi", "mpich":
+            with self.subTest(abi):
+                program = build(abi, "mpifort", Path(__file__).parent / "mismatch.f90", "-g")
+                said = jobs.mpirun("--check", "-n", 2, program).stderr
+                self.assertIn("MPI_Send at mismatch.f90:9: 4 of MPI_INTEGER", said)
+                self.assertIn("MPI_Recv at mismatch.f90:10: 4 of MPI_REAL", said)
 
     def suppressed(self, name, text):
         self.file.write_bytes(text.encode())
