@@ -14,6 +14,8 @@
 BUILD ?= build
 PREFIX ?= /opt/sluice
 JOBS ?= $(shell nproc)
+# Many tests mostly wait, for a time-out or a daemon.
+TEST_JOBS ?= $(shell expr $(JOBS) + 2)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 BENCH_FLAGS ?=
@@ -37,7 +39,7 @@ demo: all
 test: configure
 	@cmake/install-packages tests/packages.txt
 	cmake --build "$(BUILD)" -j $(JOBS)
-	ctest --test-dir "$(BUILD)" -j $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+	ctest --test-dir "$(BUILD)" -j $(TEST_JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
 # The verbs transport is left out, because it needs a device.
 coverage:
