@@ -73,7 +73,8 @@ class Agents(JobTest):
                                                   ACTOR, "ring")
             self.assertEqual(job.returncode, 0, job.stderr)
             sizes.append(up)
-        self.assertLess(sizes[1], sizes[0] + 24 * 10)  # the header of an address alone has 24
+        # Each of 24 more ranks adds its pid, for debuggers. An address's header alone has 24 bytes.
+        self.assertLess(sizes[1], sizes[0] + 24 * 24)
 
     def test_the_gpus_and_folders_of_the_head_stay_there_unless_named(self):
         lines = self.lines_of("-H", "localhost,a", "-x", "TMP", "sh", "-c",
