@@ -21,7 +21,7 @@
 
 enum { OPEN_LIMIT = 10, FRAME_LIMIT_MINIMUM = 1024 };
 
-extern const struct sluice_transport self_transport, sm_transport, tcp_transport;
+extern const struct sluice_transport self_transport, tcp_transport;
 
 struct open_endpoint {
     struct poller poller;

@@ -134,7 +134,7 @@ struct sluice_memory gpu_locate_slowly(const void *address) {
 uint64_t gpu_registrable_id(const void *address, size_t size) {
     struct gpu_allocation allocation;
     gpu_driver->inspect(address, &allocation);
-    bool holds_all = (const char *)address + size <= allocation.base + allocation.size;
+    bool holds_all = (uintptr_t)address + size <= (uintptr_t)allocation.base + allocation.size;
     return allocation.is_registrable && holds_all ? allocation.id : 0;
 }
 
