@@ -309,11 +309,7 @@ int window_shared_query(struct window *window, int rank, int64_t *size, int64_t 
                         void **base) {
     if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC)
         return error_raise(MPI_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
-    if (rank == MPI_PROC_NULL) {
-        int n = 0;
-        while (n + 1 < window->neighbour_count && !window->neighbours[n]->size) n++;
-        rank = window->neighbours[n]->rank;
-    }
+    if (rank == MPI_PROC_NULL) rank = window->first_with_memory;
     TRY(window_check_rank(window, rank));
     const struct target *target = window_target(window, rank);
     window->shares_addresses = true;

@@ -178,6 +178,7 @@ struct window_vote {
     int64_t failure; /* the window's size minus the member's rank, if it has met an error */
     int64_t negated_size, unit, negated_unit;
     int64_t refuses_copies;
+    int64_t first_with_memory; /* as `failure`, if the member has any */
 };
 
 static int vote_on_window(struct window *window, struct team *team, struct window_vote own,
@@ -191,6 +192,8 @@ static int vote_on_window(struct window *window, struct team *team, struct windo
     bool has_one_unit = all.unit == -all.negated_unit;
     window->least_size = has_one_unit ? -all.negated_size : -1;
     window->common_unit = all.unit;
+    window->first_with_memory =
+        all.first_with_memory ? window->size - (int)all.first_with_memory : 0;
     /* A member that has left the allreduce earlier may have called on this one's server. */
     for_each_target (target, window) {
         if (all.refuses_copies) target->pid = 0;
@@ -222,7 +225,8 @@ static int open_together(struct window *window, void *base, struct window_part o
     bool refuses_copies = !is_reachable || (window->neighbour_count > 1 &&
                                             window->own->memory.kind != SLUICE_MEMORY_HOST);
     return vote_on_window(window, &comm->collectives,
-                          (struct window_vote){0, -own.size, own.unit, -own.unit, refuses_copies},
+                          (struct window_vote){0, -own.size, own.unit, -own.unit, refuses_copies,
+                                               own.size ? window->size - window->rank : 0},
                           error);
 }
 

@@ -104,6 +104,7 @@ struct window {
 
     /* What holds for every member. If their displacement units differ, the size is -1. */
     int64_t least_size, common_unit;
+    int first_with_memory;                 /* the lowest such rank, or 0 if there is none */
     struct map targets;                    /* by rank */
     struct target *last_target;            /* all are chained from this one */
     struct target *recent[RECENT_TARGETS]; /* in front of `targets`; none is NULL */
