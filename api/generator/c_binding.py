@@ -42,7 +42,7 @@ def _enter(signature: Signature) -> str:
     """Takes the locks, before any argument has been checked."""
     function, name = signature.function, signature.name
     if function.holds != "channel":
-        return f'ENTER("{name}");' if function.holds == "process" else f'ENTER_ON("{name}", 0);'
+        return f'ENTER("{name}");' if function.holds == "process" else f'ENTER_LOCKLESS("{name}");'
     handle = next(p for p in function.parameters if p.direction != "out"
                   and p.kind.conversion in ("comm", "window", "request", "message"))
     kind, user = handle.kind.conversion, f"user_{handle.name}"
@@ -61,6 +61,13 @@ def _needs_world(function: Function) -> bool:
         return False
     return not any(p.kind.conversion in ("comm", "window", "file", "session", "request", "message")
                    and p.direction != "out" for p in function.parameters)
+
+
+def _outlasts_call(function: Function) -> bool:
+    """Whether it starts an operation that may still be under way when it returns."""
+    gives_request = any(p.kind.conversion == "request" and p.direction == "out"
+                        for p in function.parameters)
+    return "goes_on" in function.flags or (gives_request and not function.name.endswith("_init"))
 
 
 def _in_binding(call: str, signature: Signature) -> str:
@@ -158,8 +165,10 @@ class Body:
                       f"if (unlikely(code)) return {'' if locked else enter[:-1] + ', '}{failure};"]
         else:
             lines += [f"{self._call()};", *self.always]
-        return [*lines, *self.on_success, *(["call_leave();"] if locked else []),
-                "return MPI_SUCCESS;"]
+        if _outlasts_call(function):
+            lines.append("progress_expect();")
+        leave = "call_leave_lockless();" if function.holds == "nothing" else "call_leave();"
+        return [*lines, *self.on_success, *([leave] if locked else []), "return MPI_SUCCESS;"]
 
 
 def _define(signature: Signature, area: Area, name: str) -> list[str]:

@@ -15,6 +15,7 @@
 
 #define ENTER_ON(name, scope) call_enter(name, __builtin_return_address(0), scope)
 #define ENTER(name) ENTER_ON(name, WHOLE_PROCESS)
+#define ENTER_LOCKLESS(name) call_enter_lockless(name, __builtin_return_address(0))
 
 extern HIDDEN const struct language language_c, language_fortran, language_fortran77;
 

@@ -16,6 +16,7 @@ static int handle(void *owner, int code) {
 }
 
 int fail(void *owner, int code) {
+    call_end_lockless();
     /* Another thread may free the owner while this one waits for the other channels. */
     struct object *object = owner == OWNER_CALLER || owner == OWNER_FILE_NULL ? NULL : owner;
     if (object) object_retain(object);

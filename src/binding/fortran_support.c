@@ -13,7 +13,7 @@ void sluice_fortran_enter(const void *return_address) {
 
 struct comm_shape sluice_fortran_shape(MPI_Comm handle, int root) {
     struct comm_shape shape = {0};
-    ENTER_ON("a Fortran call", 0);
+    ENTER_LOCKLESS("a Fortran call");
     const struct comm *comm = comm_in(handle);
     if (comm) {
         shape.rank = comm->messages.rank;
@@ -25,7 +25,7 @@ struct comm_shape sluice_fortran_shape(MPI_Comm handle, int root) {
         shape.indegree = indegree(comm);
         shape.outdegree = outdegree(comm);
     }
-    call_leave();
+    call_leave_lockless();
     return shape;
 }
 

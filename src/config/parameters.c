@@ -116,6 +116,18 @@ static int read_variable(const char *variable, const char *prefix, int strength)
     return is_cleared ? MPI_SUCCESS : setting_add(name, sign + 1, origin, strength);
 }
 
+/* The variables by which MPICH and Intel MPI are asked for a progress thread. */
+static int read_progress_variables(void) {
+    static const char *const names[] = {"MPICH_ASYNC_PROGRESS", "MPIR_CVAR_ASYNC_PROGRESS",
+                                        "I_MPI_ASYNC_PROGRESS"};
+    for (size_t i = 0; i < LENGTH_OF(names); i++) {
+        const char *text = getenv(names[i]);
+        if (text && *text)
+            TRY(setting_add("mpi_async_progress", text, names[i], FROM_OTHER_VARIABLE));
+    }
+    return MPI_SUCCESS;
+}
+
 static int read_files(const char *list, int strength) {
     if (strcmp(list, "none") == 0) return MPI_SUCCESS;
     /* Open MPI's own list of the usual files names some that do not exist. */
@@ -141,6 +153,7 @@ static int read_sources(void) {
         TRY(read_variable(*variable, "PRTE_MCA_", FROM_OPEN_MPI_VARIABLE));
         TRY(read_variable(*variable, "SLUICE_", FROM_SLUICE_VARIABLE));
     }
+    TRY(read_progress_variables());
     TRY(read_files(parameters.mca_base_envar_file_prefix, FROM_FIRST_TUNE_FILE));
     if (*parameters.mca_base_param_files)
         return read_files(parameters.mca_base_param_files, FROM_FIRST_NAMED_FILE);

@@ -10,6 +10,7 @@
 #include "p2p/credit.h"
 #include "p2p/dispatch.h"
 #include "p2p/failure.h"
+#include "p2p/matcher.h"
 #include "p2p/probe.h"
 #include "p2p/send.h"
 #include "p2p/wireup.h"
@@ -58,9 +59,32 @@ int p2p_open_channel(int index) {
     return error;
 }
 
+static bool is_flushed(struct link *link) {
+    return !link_is_connected(link) || !link->transport->is_flushed ||
+           link->transport->is_flushed(&link->shared);
+}
+
+/* A receive of the library's own belongs to a collective, whose next step follows its message. */
+static enum need assess(struct engine *engine) {
+    struct channel *channel = &channels[engine->index];
+    if (!channel->is_ready) return NEED_NOTHING;
+    if (channel->sends_pending || channel->receives_moving || channel->shm_waits ||
+        links_have_queued_frames(channel) || task_is_due(engine))
+        return NEED_ANSWERS;
+    list_for_each (node, &channel->links)
+        if (link_is_used(link_at(node)) && !is_flushed(link_at(node))) return NEED_ANSWERS;
+    enum need need = NEED_NOTHING;
+    for (size_t i = 0; i < channel->matchers.capacity; i++) {
+        const struct matcher *matcher = channel->matchers.slots[i].value;
+        if (!matcher || !matcher_has_receives(matcher)) continue;
+        if (!context_is_programs(matcher->context)) return NEED_ANSWERS;
+        need = NEED_LOOKS;
+    }
+    return need;
+}
+
 int p2p_init(void) {
-    messaging =
-        (struct messaging){.channel_limit = 1, .deferred = LIST_INITIALIZER(messaging.deferred)};
+    messaging = (struct messaging){.channel_limit = 1};
     TRY(requests_init());
     budget_init();
     probe_init();
@@ -68,6 +92,7 @@ int p2p_init(void) {
     wireup_init();
     TRY(p2p_open_channel(0));
     failures_init();
+    progress_thread_init(assess);
     return MPI_SUCCESS;
 }
 
@@ -97,11 +122,6 @@ void p2p_admit(bool is_threaded) {
 int p2p_channel_limit(void) {
     /* In an observed job every call holds the whole process, so more channels would not help. */
     return call_has_duty(DUTY_PROFILE | DUTY_OBSERVE) ? 1 : messaging.channel_limit;
-}
-
-static bool is_flushed(struct link *link) {
-    return !link_is_connected(link) || !link->transport->is_flushed ||
-           link->transport->is_flushed(&link->shared);
 }
 
 /* A link's last frames may be what completes the peer's sends. */
@@ -215,7 +235,7 @@ void p2p_finalize(void) {
     messaging.is_closing = true;
     int error = end_links();
     if (error) report_warning("finalize", "%s", error_sentence(error));
-    progress_thread_release();
+    progress_thread_finalize();
     dispatch_finalize();
     wireup_finalize();
     requests_finalize();

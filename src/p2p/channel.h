@@ -42,6 +42,7 @@ struct channel {
     struct map withdrawn;     /* by token, cancelled sends that their receiver may still know of */
     _Atomic bool *cancel_races; /* see cancel_race.h; mapped on first use */
     int64_t sends_pending;      /* queued, awaiting CTS or moving */
+    int64_t receives_moving;    /* that have answered an RTS */
     int64_t bulks_moving;       /* transfers that a transport is carrying without frames */
 
     /* The channel's share of the budget, and how much of that is in use; see credit.c. */
@@ -74,6 +75,11 @@ struct channel {
 
 extern HIDDEN struct channel channels[CHANNEL_LIMIT];
 
+struct frame_queue {
+    struct list frames;
+    struct task handler;
+};
+
 /* What messaging has for the process as a whole. It is written under the whole process, unless a
  * field says otherwise. */
 struct messaging {
@@ -88,8 +94,8 @@ struct messaging {
     bool (*on_recovery_frame)(int peer, const struct sluice_frame *frame, const void *payload);
     bool (*on_stall_frame)(int peer, const struct sluice_frame *frame, const void *payload);
     /* Frames and contacts that need the whole process. Under channel 0's lock. */
-    struct list deferred;
-    struct task deferred_handler;
+    struct frame_queue deferred;
+    struct frame_queue for_detector; /* the stall detector's, which wait for the program */
 };
 
 extern HIDDEN struct messaging messaging;

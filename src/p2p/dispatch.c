@@ -30,28 +30,33 @@ static void handle_for_process(int peer, const struct sluice_frame *frame, const
     if (!makes_sense && link) link_reject(link, frame);
 }
 
-static struct deferred_frame *take_deferred(void) {
-    if (list_is_empty(&messaging.deferred)) return NULL;
-    return container_of(list_pop(&messaging.deferred), struct deferred_frame, node);
+static struct deferred_frame *take_deferred(struct frame_queue *queue) {
+    if (list_is_empty(&queue->frames)) return NULL;
+    return container_of(list_pop(&queue->frames), struct deferred_frame, node);
 }
 
+/* The detector asks what the program is doing, which only a thread of the program can tell. */
 static void handle_deferred(struct task *task) {
-    (void)task;
-    for (struct deferred_frame *each; (each = take_deferred()); free(each))
+    struct frame_queue *queue = container_of(task, struct frame_queue, handler);
+    if (queue == &messaging.for_detector && task_defer_to_program(process_engine, task)) return;
+    for (struct deferred_frame *each; (each = take_deferred(queue)); free(each))
         if (peer_is_known(each->peer)) handle_for_process(each->peer, &each->frame, each->payload);
 }
 
 void dispatch_to_process(int peer, const struct sluice_frame *frame, const void *payload) {
     /* Wireup opens channels and endpoints, which must not happen inside a transport. */
-    if (!frame_is_progress(frame) && call_holds_process() && list_is_empty(&messaging.deferred))
+    struct frame_queue *queue =
+        frame_is_progress(frame) ? &messaging.deferred : &messaging.for_detector;
+    if (!frame_is_progress(frame) && call_holds_process() && list_is_empty(&queue->frames) &&
+        !progress_thread_is_current())
         return handle_for_process(peer, frame, payload);
     struct deferred_frame *copy =
         allocate_or_abort(sizeof *copy + frame->length, "a control frame");
     copy->peer = peer;
     copy->frame = *frame;
     copy_bytes(copy->payload, payload, frame->length);
-    list_append(&messaging.deferred, &copy->node);
-    task_schedule(process_engine, &messaging.deferred_handler);
+    list_append(&queue->frames, &copy->node);
+    task_schedule(process_engine, &queue->handler);
 }
 
 static NOINLINE bool deliver_other(struct link *link, const struct sluice_frame *frame,
@@ -110,9 +115,19 @@ static void bulk_done(struct sluice_bulk *bulk, bool moved) {
         receive_on_bulk_done(transfer, moved);
 }
 
+static void queue_open(struct frame_queue *queue, bool only_inspects) {
+    list_init(&queue->frames);
+    queue->handler = (struct task){handle_deferred, .needs_process = true, only_inspects};
+}
+
+static void queue_close(struct frame_queue *queue) {
+    task_cancel(&queue->handler);
+    for (struct deferred_frame *each; (each = take_deferred(queue));) free(each);
+}
+
 void dispatch_init(void) {
-    messaging.deferred_handler =
-        (struct task){.run = handle_deferred, .needs_process = true, .only_inspects = true};
+    queue_open(&messaging.deferred, false);
+    queue_open(&messaging.for_detector, true);
     transports_init(&(struct sluice_core){
         .deliver = deliver,
         .place = place,
@@ -126,6 +141,6 @@ void dispatch_init(void) {
 }
 
 void dispatch_finalize(void) {
-    task_cancel(&messaging.deferred_handler);
-    for (struct deferred_frame *each; (each = take_deferred());) free(each);
+    queue_close(&messaging.deferred);
+    queue_close(&messaging.for_detector);
 }

@@ -130,6 +130,7 @@ int p2p_check_members(struct team *team) {
 
 static void fail_with(struct transfer *transfer, int error, int peer) {
     transfer->phase = PHASE_MOVING;
+    transfer_set_answered(transfer, false);
     device_release(transfer);
     transfer->lost_peer = peer;
     transfer->request.status.error = error;

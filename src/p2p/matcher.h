@@ -55,8 +55,12 @@ static inline bool envelope_matches(int source, int tag, int wanted_source, int 
            (likely(wanted_tag == tag) || wanted_tag == MPI_ANY_TAG);
 }
 
+static inline bool matcher_has_receives(const struct matcher *matcher) {
+    return matcher->fifo || matcher->posted.count;
+}
+
 static inline bool matcher_is_empty(const struct matcher *matcher) {
-    return !matcher->fifo && !matcher->posted.count && !matcher->unexpected.count;
+    return !matcher_has_receives(matcher) && !matcher->unexpected.count;
 }
 
 static inline void matcher_post(struct matcher *matcher, struct transfer *receive) {

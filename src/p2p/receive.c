@@ -249,6 +249,7 @@ bool receive_on_more(struct link *link, const struct sluice_frame *frame, const 
 }
 
 static void finish(struct transfer *receive) {
+    transfer_set_answered(receive, false);
     transfer_release_bulk(receive);
     request_complete(&receive->request);
 }
@@ -277,6 +278,7 @@ void receive_answer_rts(struct transfer *receive, struct link *link, uint32_t to
         finish(receive);
         return;
     }
+    transfer_set_answered(receive, true);
     struct sluice_ticket reply = {0};
     if (flags & RTS_BULK && transfer_prepare_bulk(receive)) {
         receive->plan =

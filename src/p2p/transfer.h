@@ -31,6 +31,7 @@ struct transfer {
     bool is_bulk;       /* a send has offered its buffer to the transport */
     bool is_in_transport; /* which is moving its bulk */
     bool may_be_cancelled;
+    bool has_answered; /* it counts in `receives_moving` */
     /* The flags from cancel_race.h of this send's RTS, and of the next with its token; 0 if
      * unknown.
      */
@@ -72,6 +73,11 @@ static inline struct channel *transfer_channel(const struct transfer *transfer) 
 static inline void transfer_set_in_transport(struct transfer *transfer, bool is_in_transport) {
     transfer_channel(transfer)->bulks_moving += is_in_transport - transfer->is_in_transport;
     transfer->is_in_transport = is_in_transport;
+}
+
+static inline void transfer_set_answered(struct transfer *receive, bool has_answered) {
+    transfer_channel(receive)->receives_moving += has_answered - receive->has_answered;
+    receive->has_answered = has_answered;
 }
 
 int transfer_add_spare(struct channel *channel);

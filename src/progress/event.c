@@ -103,9 +103,16 @@ static NOINLINE bool run_tasks(struct engine *engine) {
     return run > 0;
 }
 
+bool task_is_due(struct engine *engine) {
+    return first_task(engine);
+}
+
 bool events_have_work(void) {
-    for_each_channel (index, channels_open())
-        if (!list_is_empty(&engines[index].tasks) || engines[index].tasks_running) return true;
+    for_each_channel (index, channels_open()) {
+        if (engines[index].tasks_running) return true;
+        list_for_each (node, &engines[index].tasks)
+            if (!container_of(node, struct task, node)->only_inspects) return true;
+    }
     return false;
 }
 

@@ -59,6 +59,8 @@ struct task {
 
 void task_schedule(struct engine *engine, struct task *task);
 void task_cancel(struct task *task);
+/* Whether this thread's next poll would run one. */
+bool task_is_due(struct engine *engine);
 /* A task calls this before it calls the program back. On the progress thread it returns true: the
  * task must then return, and runs again when a thread of the program next polls. */
 bool task_defer_to_program(struct engine *engine, struct task *task);

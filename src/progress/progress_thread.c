@@ -1,74 +1,222 @@
-/* The thread that serves one-sided operations while the program computes. It has no channel of its
- * own, and looks after those that no other thread serves, as any waiting thread does. While it
- * sleeps on a channel every frame costs its sender a system call, so it only naps for as long as
- * the program polls by itself. */
-#include "base/error.h"
+/* The progress thread has no channel of its own. It looks after those that no other thread serves,
+ * as any waiting thread does. While it sleeps on a channel every frame costs its sender a system
+ * call and this rank's CPU a switch, so it does that only for a server, or when a peer would be
+ * kept waiting. Otherwise it naps:
+ *
+ *   WATCH_ON       If the program has not polled during a nap, the thread takes its place. It polls
+ *                  once for posted receives, and stays for as long as something is under way.
+ *   WATCH_IDLE     The latest look found no operation. The next one that starts costs its caller
+ *                  an atomic instruction.
+ *   WATCH_ASLEEP   None has started for a round of naps. The next one wakes the thread, or makes
+ * it.
+ *
+ * So a program that only makes blocking calls has no thread, and one that waits for its requests at
+ * once loses a few microseconds to each nap. */
+#include "progress/progress_thread.h"
+
+#include "base/report.h"
+#include "config/parameters.h"
+#include "os/futex.h"
 #include "os/thread.h"
+#include "progress/event_loop.h"
 #include "progress/sleep.h"
 
-#include <stdlib.h>
-
-struct progress_thread {
-    pthread_t id;
-    atomic_bool must_stop; /* set under the locks; the join orders everything else */
+enum {
+    USUAL_NAP_NS = 4000000,
+    /* After the thread has been of use. One nap of each round is short too, or it would never be of
+     * use to a program that is away for less than a usual nap. */
+    SHORT_NAP_NS = 1000000,
+    SHORT_NAPS = 16,
+    NAPS_PER_ROUND = 8,
 };
 
-static struct {
-    struct progress_thread *thread;
-    int users;
-    bool is_kept;
-} running;
+_Atomic int progress_watch;
 
-static bool must_stop(void *self) {
-    return atomic_load_explicit(&((struct progress_thread *)self)->must_stop, memory_order_relaxed);
+static struct {
+    enum need (*assess)(struct engine *engine);
+    pthread_mutex_t mutex; /* for the next two, since a call on any channel may make the thread */
+    pthread_t id;
+    bool exists;
+    bool is_kept;
+    /* Written under the whole process. The thread takes a lock before it acts on them. */
+    atomic_int servers;
+    atomic_bool must_stop;
+    _Atomic uint32_t alarm; /* rises to end a nap */
+} thread = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static bool must_stop(void) {
+    return atomic_load_explicit(&thread.must_stop, memory_order_relaxed);
 }
 
-static void *run(void *self) {
-    static const struct wait_kind kind = {.is_over = must_stop};
-    struct waiter waiter = {.kind = &kind, .subject = self};
-    current_call.name = PROGRESS_THREAD_NAME;
-    while (!must_stop(self))
+static bool has_servers(void) {
+    return atomic_load_explicit(&thread.servers, memory_order_relaxed) > 0;
+}
+
+static bool serving_is_over(void *unused) {
+    (void)unused;
+    return must_stop() || !has_servers();
+}
+
+static void serve(void) {
+    static const struct wait_kind kind = {.is_over = serving_is_over};
+    struct waiter waiter = {.kind = &kind};
+    while (!serving_is_over(NULL))
         if (!channels_visit(WHOLE_PROCESS, 0)) channels_sleep(&waiter, clock_ns());
-    return NULL;
+}
+
+/* A time for which the thread takes the program's place. */
+struct shift {
+    unsigned program_polls; /* when the program was last seen */
+    int busy_polls;
+    bool is_disturbed; /* a thread of the program has come to a channel */
+};
+
+static bool shift_is_over(void *subject) {
+    const struct shift *shift = subject;
+    return shift->is_disturbed || wait_poll_count() != shift->program_polls || has_servers() ||
+           must_stop();
+}
+
+/* Polls the channel until it is quiet, and returns what it still needs. */
+static enum need attend(struct shift *shift, struct engine *engine) {
+    if (engine_has_sleeper(engine) || !call_try_hold(engine)) {
+        shift->is_disturbed = true;
+        return NEED_LOOKS;
+    }
+    enum need need = thread.assess(engine);
+    if (need != NEED_NOTHING) {
+        shift->busy_polls += watches_poll(engine) | events_tend(engine, clock_ns());
+        while (!(shift->is_disturbed |= lock_is_wanted(&engine->lock)) && events_poll(engine))
+            shift->busy_polls++;
+        need = thread.assess(engine);
+    }
+    call_hold(0);
+    return need;
+}
+
+static enum need work(struct shift *shift) {
+    static const struct wait_kind kind = {.is_over = shift_is_over};
+    struct waiter waiter = {.kind = &kind, .subject = shift};
+    if (!call_borrow()) return NEED_LOOKS;
+    enum need need;
+    do {
+        need = NEED_NOTHING;
+        for_each_channel (index, channels_open())
+            need = max64(need, attend(shift, &engines[index]));
+    } while (need == NEED_ANSWERS && !shift_is_over(shift) && channels_sleep(&waiter, clock_ns()) &&
+             !shift_is_over(shift));
+    call_give_back();
+    return need;
+}
+
+static bool change_watch(int from, int to) {
+    return atomic_compare_exchange_strong_explicit(&progress_watch, &from, to, memory_order_relaxed,
+                                                   memory_order_relaxed);
+}
+
+/* The state changes before the look, so an operation that the look misses finds it changed. Returns
+ * whether the thread was of use: one poll takes in all the small messages that have come, and no
+ * peer has waited for that. */
+static bool look(struct shift *shift) {
+    if (!change_watch(WATCH_ON, WATCH_IDLE)) return false;
+    if (work(shift) != NEED_NOTHING) change_watch(WATCH_IDLE, WATCH_ON);
+    return shift->busy_polls > 1;
+}
+
+static void *run(void *unused) {
+    (void)unused;
+    current_call.name = PROGRESS_THREAD_NAME;
+    for (unsigned naps = 0, idle_naps = 0, short_naps = 0;; naps++) {
+        /* Acquire: what the alarm was raised for. */
+        uint32_t alarm = atomic_load_explicit(&thread.alarm, memory_order_acquire);
+        if (must_stop()) return NULL;
+        if (has_servers()) {
+            serve();
+            continue;
+        }
+        int state = atomic_load_explicit(&progress_watch, memory_order_relaxed);
+        idle_naps = state == WATCH_IDLE ? idle_naps + 1 : 0;
+        if (!parameters.mpi_async_progress || state == WATCH_ASLEEP ||
+            (idle_naps > NAPS_PER_ROUND && change_watch(WATCH_IDLE, WATCH_ASLEEP))) {
+            futex_wait(&thread.alarm, alarm, FUTEX_FOR_EVER);
+            short_naps = 1;
+            continue;
+        }
+        struct shift shift = {.program_polls = wait_poll_count()};
+        bool is_first = naps % NAPS_PER_ROUND == 0;
+        futex_wait(&thread.alarm, alarm, short_naps || is_first ? SHORT_NAP_NS : USUAL_NAP_NS);
+        short_naps -= short_naps > 0;
+        /* Once in a round it looks in any case, since it can go to sleep only after a look. */
+        if ((is_first || !shift_is_over(&shift)) && look(&shift)) short_naps = SHORT_NAPS;
+    }
+}
+
+static void raise_alarm(void) {
+    /* Release: what it is raised for. */
+    atomic_fetch_add_explicit(&thread.alarm, 1, memory_order_release);
+    futex_wake(&thread.alarm);
+}
+
+static int make_or_wake(void) {
+    int error = MPI_SUCCESS;
+    pthread_mutex_lock(&thread.mutex);
+    if (thread.exists)
+        raise_alarm();
+    else
+        error = thread_start(&thread.id, "progress", run, NULL);
+    thread.exists = !error;
+    pthread_mutex_unlock(&thread.mutex);
+    return error;
+}
+
+NOINLINE void progress_thread_alert(void) {
+    if (atomic_exchange_explicit(&progress_watch, WATCH_ON, memory_order_relaxed) != WATCH_ASLEEP)
+        return;
+    call_prepare_loans();
+    int error = make_or_wake();
+    if (error)
+        report_warning("progress thread",
+                       "%s. Nonblocking operations advance only inside MPI calls; --mca "
+                       "mpi_async_progress false asks for that.",
+                       error_sentence(error));
 }
 
 int progress_thread_start(void) {
-    if (running.users == 0) {
-        struct progress_thread *thread = calloc(1, sizeof *thread);
-        if (!thread) return error_no_memory("the progress thread");
-        call_set_locking(true);
-        int error = thread_start(&thread->id, "progress", run, thread);
-        if (error) {
-            free(thread);
-            return error;
-        }
-        running.thread = thread;
-    }
-    running.users++;
-    return MPI_SUCCESS;
+    call_set_locking(true);
+    if (atomic_fetch_add_explicit(&thread.servers, 1, memory_order_relaxed) > 0) return MPI_SUCCESS;
+    int error = make_or_wake();
+    if (error) progress_thread_stop();
+    return error;
 }
 
 void progress_thread_stop(void) {
-    if (--running.users > 0) return;
-    struct progress_thread *thread = running.thread;
-    atomic_store_explicit(&thread->must_stop, true, memory_order_relaxed);
-    struct call call = call_suspend(); /* which ends its sleep */
-    pthread_join(thread->id, NULL);
-    call_resume(call);
-    free(thread);
-}
-
-bool progress_thread_is_running(void) {
-    return running.users > 0;
+    atomic_fetch_sub_explicit(&thread.servers, 1, memory_order_relaxed);
 }
 
 int progress_thread_keep(void) {
-    if (!running.is_kept) TRY(progress_thread_start());
-    running.is_kept = true;
+    if (!thread.is_kept) TRY(progress_thread_start());
+    thread.is_kept = true;
     return MPI_SUCCESS;
 }
 
-void progress_thread_release(void) {
-    if (running.is_kept) progress_thread_stop();
-    running.is_kept = false;
+bool progress_thread_is_running(void) {
+    return thread.exists;
+}
+
+void progress_thread_init(enum need (*assess)(struct engine *engine)) {
+    thread.assess = assess;
+    progress_watch = parameters.mpi_async_progress ? WATCH_ASLEEP : WATCH_ON;
+}
+
+void progress_thread_finalize(void) {
+    if (thread.exists) {
+        thread.must_stop = true;
+        raise_alarm();
+        struct call call = call_suspend(); /* which ends its sleep on a channel */
+        pthread_join(thread.id, NULL);
+        call_resume(call);
+    }
+    progress_watch = WATCH_ON; /* so that nothing makes another */
+    thread.servers = 0;
+    thread.must_stop = thread.exists = thread.is_kept = false;
 }

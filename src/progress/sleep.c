@@ -47,13 +47,6 @@ static bool needs_visit(struct engine *engine, int64_t now_ns) {
     return was_last_mine(engine) || (now_ns && is_neglected(engine, now_ns));
 }
 
-/* For a call that holds nothing. */
-static bool try_enter(struct engine *engine) {
-    if (has_locks() && !lock_try(&engine->lock)) return false;
-    current_call.scope = engine_set(engine);
-    return true;
-}
-
 /* Wakes nobody, for a holder that has changed nothing. */
 static void leave_quietly(void) {
     if (!has_locks()) return;
@@ -70,7 +63,7 @@ static bool poll_and_leave(struct engine *engine, int64_t now_ns) {
 }
 
 static bool visit(struct engine *engine, int64_t now_ns) {
-    return try_enter(engine) && poll_and_leave(engine, now_ns);
+    return call_try_hold(engine) && poll_and_leave(engine, now_ns);
 }
 
 channel_set channels_visit(channel_set channels, int64_t now_ns) {
@@ -95,6 +88,7 @@ struct slumber {
     /* News that was on its way while a channel was armed wakes nobody (memory/doorbell.h). So the
      * naps are short until the channels have been polled after this time. */
     int64_t second_look_ns;
+    bool is_disturbed; /* another thread has used an armed channel */
 };
 
 static void set_sleeper(struct engine *engine, bool has_sleeper) {
@@ -108,6 +102,16 @@ static bool any_wait_is_over(struct engine *engine) {
         if (waiter->channels == engine_set(engine) && waiter_is_over(waiter)) return true;
     }
     return false;
+}
+
+/* Ends this thread's time as the sleeper. False if another thread has used the channel meanwhile.
+ */
+static bool reenter(struct slumber *slumber, struct engine *engine) {
+    call_hold(engine_set(engine));
+    bool is_undisturbed = engine->must_interrupt;
+    slumber->is_disturbed |= !is_undisturbed;
+    set_sleeper(engine, false);
+    return is_undisturbed;
 }
 
 static void wake_up(struct slumber *slumber, struct engine *engine) {
@@ -137,25 +141,22 @@ static bool settle(struct slumber *slumber, struct engine *engine, bool is_safe)
 static bool prepare(struct slumber *slumber, unsigned index, int64_t now_ns) {
     struct engine *engine = &engines[index];
     channel_set channel = 1U << index;
-    if (slumber->armed & channel) {
-        call_hold(channel);
-        bool is_undisturbed = engine->must_interrupt;
-        set_sleeper(engine, false);
-        return settle(slumber, engine, is_undisturbed);
-    }
+    if (slumber->armed & channel) return settle(slumber, engine, reenter(slumber, engine));
     if (slumber->waiter->channels & channel)
         call_hold(channel);
     else if (engine_has_sleeper(engine) || !was_last_mine(engine))
         return !(needs_visit(engine, now_ns) && visit(engine, now_ns));
-    else if (!try_enter(engine))
+    else if (!call_try_hold(engine))
         return true;
 
     if (engine_has_sleeper(engine) || (engine->leader && engine->leader != slumber->waiter)) {
         leave_quietly();
         return true;
     }
-    /* The progress thread leaves tasks for the program, whose threads must be free to come. */
-    if (!list_is_empty(&engine->tasks)) return !poll_and_leave(engine, now_ns);
+    /* The progress thread leaves some tasks for the program, whose threads must be free to come
+     * from the other channels. */
+    if (!list_is_empty(&engine->tasks) && (channels_open() != 1 || !progress_thread_is_current()))
+        return !poll_and_leave(engine, now_ns);
     bool is_safe = events_arm(engine);
     slumber->second_look_ns = clock_ns() + SECOND_LOOK_NS;
     return settle(slumber, engine, is_safe);
@@ -188,7 +189,7 @@ static int64_t next_nap_ns(struct slumber *slumber, int64_t now_ns) {
 }
 
 /* A time-out that finds no news sleeps on without arming again. */
-void channels_sleep(const struct waiter *waiter, int64_t idle_since_ns) {
+bool channels_sleep(const struct waiter *waiter, int64_t idle_since_ns) {
     struct slumber slumber = {.waiter = waiter, .idle_since_ns = idle_since_ns};
     struct call call = call_suspend();
     channel_set with_timers = 0;
@@ -204,11 +205,11 @@ void channels_sleep(const struct waiter *waiter, int64_t idle_since_ns) {
         if (now >= slumber.next_due_ns) with_timers = slumber.armed;
     }
     for_each_channel (index, slumber.armed) {
-        call_hold(1U << index);
-        set_sleeper(&engines[index], false);
+        reenter(&slumber, &engines[index]);
         wake_up(&slumber, &engines[index]);
     }
     /* The wait loop would take a timer's tasks for news, and spin again after each of them. */
     for_each_channel (index, with_timers) visit(&engines[index], 0);
     call_resume(call);
+    return !slumber.is_disturbed;
 }

@@ -9,12 +9,9 @@
 
 #include "base/cpu.h"
 #include "base/error.h"
+#include "os/futex.h"
 #include "progress/event_loop.h"
 #include "progress/idle.h"
-
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum {
     TIGHT_SPINS = 64, /* with no pause, which can last as long as a cache line travels */
@@ -29,7 +26,7 @@ static void (*idle_hook)(struct engine *engine, const struct waiter *waiter);
 static void unpark(struct engine *engine, struct waiter *waiter) {
     if (!atomic_exchange_explicit(&waiter->parked, 0, memory_order_relaxed)) return;
     engine->parked_count--;
-    syscall(SYS_futex, &waiter->parked, FUTEX_WAKE_PRIVATE, 1);
+    futex_wake(&waiter->parked);
 }
 
 static bool is_parked(struct waiter *waiter) {
@@ -60,7 +57,7 @@ static void park(struct engine *engine, struct waiter *waiter) {
     atomic_store_explicit(&waiter->parked, 1, memory_order_relaxed);
     engine->parked_count++;
     struct call call = call_suspend();
-    while (is_parked(waiter)) syscall(SYS_futex, &waiter->parked, FUTEX_WAIT_PRIVATE, 1, NULL);
+    while (is_parked(waiter)) futex_wait(&waiter->parked, 1, FUTEX_FOR_EVER);
     call_resume(call);
     tell_profiler(waiter);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "progress/call.h"
+#include "progress/progress_thread.h"
 
 /* A wait's own account of itself, for the stall detector. */
 struct wait_account;
@@ -58,15 +59,6 @@ void progress_test(struct engine *engine);
 bool progress_test_messages(struct engine *engine);
 /* True if the caller may do without a poll this time, since no other thread or work needs one. */
 bool progress_may_skip_poll(struct engine *engine);
-
-/* A thread that polls while the program computes, and otherwise sleeps. Starts and stops nest, and
- * need the whole process. */
-int progress_thread_start(void);
-void progress_thread_stop(void);
-bool progress_thread_is_running(void);
-/* A start for a transport, which has no safe place to stop it. The release ends all such starts. */
-int progress_thread_keep(void);
-void progress_thread_release(void);
 
 /* Opens channel 0's engine, on a host with so many ranks and CPUs for them. */
 int wait_init(int ranks, int cpus);

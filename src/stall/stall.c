@@ -1,5 +1,6 @@
 /* The detector looks at this rank from a timer, which like any other fires only while the rank
- * polls or waits. It looks often just after a wait has gone quiet, and otherwise seldom. */
+ * polls or waits. The progress thread leaves the look to the program. It looks often just after a
+ * wait has gone quiet, and otherwise seldom. */
 #include "stall/stall.h"
 
 #include "base/error.h"
@@ -15,7 +16,8 @@ static const int64_t SHORT_PERIODS_FOR_NS = MILLISECONDS(2000);
 struct stall_detector detector;
 
 static void look(struct task *task) {
-    (void)task;
+    struct stall_alarm *alarm = container_of(task, struct stall_alarm, look);
+    if (task_defer_to_program(&engines[alarm - detector.alarms], task)) return;
     reach_forget_failures();
     const struct snapshot *snapshot = snapshot_take();
     bool is_fresh = snapshot->waited_ns > 0 && snapshot->quiet_ns < SHORT_PERIODS_FOR_NS;

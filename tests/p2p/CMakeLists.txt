@@ -22,3 +22,14 @@ sluice_mpi_test(truncation 2)
 
 sluice_unit_test(contests)
 sluice_mpi_test(busy_peers 4)
+
+sluice_mpi_test(overlap 2 3)
+sluice_test(overlap.channels ${SLUICE_BIN}/mpirun -n 2 --mca mpi_channels 4
+    ${CMAKE_CURRENT_BINARY_DIR}/overlap threads)
+sluice_test_program(thread_wanted)
+set(program ${CMAKE_CURRENT_BINARY_DIR}/thread_wanted)
+sluice_test(thread_wanted.default ${SLUICE_BIN}/mpirun -n 2 ${program} 1)
+foreach(setting SLUICE_mpi_async_progress=false MPIR_CVAR_ASYNC_PROGRESS=0 MPICH_ASYNC_PROGRESS=no
+        I_MPI_ASYNC_PROGRESS=disable)
+    sluice_test(thread_wanted.${setting} env ${setting} ${SLUICE_BIN}/mpirun -n 2 ${program} 0)
+endforeach()

@@ -4,6 +4,7 @@
  * at the watches, and once all have been quiet for a while it is no system call at all, so that TCP
  * does not slow down the shared memory beside it. A socket that stays the only busy one is not even
  * watched, which spares the kernel a wake-up call for each packet. */
+#include "progress/progress_thread.h"
 #include "transport/tcp/tcp.h"
 
 #include <sys/epoll.h>
@@ -36,6 +37,7 @@ void tcp_stream_set_blocked(struct tcp_stream *stream, bool blocked) {
     if (stream->blocked == blocked) return;
     if (tcp->busy_is_unwatched) end_streak(tcp);
     stream->blocked = blocked;
+    if (blocked) progress_expect(); /* the end of a send that is complete may still be here */
     tcp->blocked_count += blocked ? 1 : -1;
     tcp_stream_watch(stream, blocked ? EPOLLIN | EPOLLOUT : EPOLLIN);
 }
