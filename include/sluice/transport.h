@@ -77,6 +77,7 @@ enum sluice_bulk_plan {
     SLUICE_BULK_PULL,   /* the receiver fetches it alone, and calls `bulk_done` */
     SLUICE_BULK_PUSH,   /* `bulk_send` gets the reply; each end calls `bulk_done` */
     SLUICE_BULK_BOTH,   /* as PUSH, but the send also waits for the receiver's `bulk_done` */
+    SLUICE_BULK_EITHER, /* as BOTH, unless `bulk_send` declines; the core then sends frames */
 };
 
 /* The atomic operations work on one aligned 64-bit integer, and put its old value in `buffer`. */
@@ -131,7 +132,7 @@ struct sluice_core {
      * NULL. Put it there to spare a copy. `frame` is the link's next, and is to be delivered as
      * this leaves it, also after NULL. */
     void *(*place)(struct sluice_link *link, struct sluice_frame *frame);
-    /* If a receiver under PULL or BOTH has not `moved` the data, the core resends it in frames. */
+    /* If a receiver that fetches the data has not `moved` it, the core resends it in frames. */
     void (*bulk_done)(struct sluice_bulk *bulk, bool moved);
 
     /* The link to a peer that spoke first; NULL if the peer is unknown, uses another transport, or
@@ -268,7 +269,7 @@ struct sluice_transport {
     enum sluice_bulk_plan (*bulk_receive)(struct sluice_link *link, struct sluice_bulk *bulk,
                                           const struct sluice_ticket *exposed,
                                           struct sluice_ticket *reply);
-    /* False declines a PUSH; the core then sends frames. */
+    /* False declines a PUSH or an EITHER; the core then sends frames. */
     bool (*bulk_send)(struct sluice_link *link, struct sluice_bulk *bulk,
                       const struct sluice_ticket *reply);
     /* Called at the end for each bulk whose `state` is set, however its data moved. */

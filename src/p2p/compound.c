@@ -162,6 +162,8 @@ static COLD void give_up(struct request *parts[LEGS]) {
 
 int compound_sendrecv(struct comm *comm, struct leg send, struct leg receive,
                       struct status *status) {
+    if (p2p_try_send(&comm->messages, send.data, send.rank, send.tag))
+        return p2p_recv(&comm->messages, receive.data, receive.rank, receive.tag, status);
     struct request *parts[LEGS] = {NULL};
     TRY(start_legs(&comm->messages, (struct leg[]){receive, send}, SEND_STANDARD, parts));
     while (unlikely(request_await_all(LEGS, parts))) give_up(parts);
@@ -204,6 +206,8 @@ int compound_isendrecv_replace(struct comm *comm, struct leg send, struct leg re
 
 int compound_sendrecv_replace(struct comm *comm, struct leg send, struct leg receive,
                               struct status *status) {
+    if (p2p_try_send(&comm->messages, send.data, send.rank, send.tag))
+        return p2p_recv(&comm->messages, receive.data, receive.rank, receive.tag, status);
     struct request *request;
     TRY(compound_isendrecv_replace(comm, send, receive, &request));
     while (unlikely(request_await(request))) give_up(compound_of(request)->parts);

@@ -7,6 +7,9 @@
  *                <--  CTS                clear to send: it is matched, or the receiver has room
  *                DATA ...  -->           or the transport's own bulk transfer, and then <-- FIN
  *
+ * A short synchronous send has its data in the RTS. If the receiver has had room to keep that, it
+ * answers with a FIN at once.
+ *
  * A token is the handle index of a transfer at its own end. */
 #pragma once
 
@@ -44,6 +47,7 @@ enum rts_flag {
     RTS_CANCELLABLE = 8, /* its sender may cancel it alone; see cancel_race.h */
     RTS_BIT_IS_SET = 16,
     RTS_HAS_TICKET = 32, /* the transport's with RTS_BULK, and otherwise that of device.h */
+    RTS_HAS_DATA = 64,   /* the whole message, where the ticket would be */
 };
 
 struct rts {
@@ -51,6 +55,8 @@ struct rts {
     uint32_t token, flags;
     struct sluice_ticket ticket;
 };
+
+enum { RTS_HEAD = offsetof(struct rts, ticket) };
 
 /* The bytes of a ticket that travel: all but the zero words at its end. */
 static inline uint32_t ticket_length(const struct sluice_ticket *ticket) {

@@ -9,6 +9,8 @@ enum send_mode { SEND_STANDARD, SEND_SYNCHRONOUS };
 
 int p2p_send(struct team *team, struct buffer data, int rank, int tag, enum send_mode mode);
 int p2p_recv(struct team *team, struct buffer data, int rank, int tag, struct status *status);
+/* Sends the message if it can leave at once, and otherwise does nothing and returns false. */
+bool p2p_try_send(struct team *team, struct buffer data, int rank, int tag);
 
 /* The request may be complete on return, so look before setting `on_complete`. A send that is
  * complete at once allocates nothing: it gets a shared request, which may be destroyed like any. */

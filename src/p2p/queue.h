@@ -18,13 +18,13 @@ struct posting {
 
 enum arrival_state {
     ARRIVAL_KEPT,    /* the data is here, or on its way here */
-    ARRIVAL_EXPOSED, /* the data is at the sender, and its ticket is here */
+    ARRIVAL_EXPOSED, /* the sender awaits an answer, and its ticket or data is here */
     ARRIVAL_HELD,    /* nothing is here but this */
 };
 
 /* A message that waits for its receive. */
 struct arrival {
-    uint64_t size : 56, state : 2, flags : 6; /* enum rts_flag */
+    uint64_t size : 55, state : 2, flags : 7; /* enum rts_flag */
     union {
         struct unexpected *kept;
         struct {

@@ -266,14 +266,16 @@ static void send_cts(struct transfer *receive, const struct sluice_ticket *reply
 }
 
 void receive_answer_rts(struct transfer *receive, struct link *link, uint32_t token, unsigned flags,
-                        const struct sluice_ticket *ticket) {
+                        const void *extra) {
     receive->link = link;
     receive->partner = token;
     receive->moved = 0;
     receive->plan = SLUICE_BULK_FRAMES;
     if (link->cause) return; /* it fails once its sender is lost */
     if (link->is_closed && receive->size) return transfer_fail(receive, link->peer);
-    if (receive->size == 0) {
+    bool has_data = extra && flags & RTS_HAS_DATA;
+    if (has_data) store(receive, 0, extra, receive->size);
+    if (has_data || receive->size == 0) {
         send_fin(receive);
         finish(receive);
         return;
@@ -281,9 +283,8 @@ void receive_answer_rts(struct transfer *receive, struct link *link, uint32_t to
     transfer_set_answered(receive, true);
     struct sluice_ticket reply = {0};
     if (flags & RTS_BULK && transfer_prepare_bulk(receive)) {
-        receive->plan =
-            link->transport->bulk_receive(&link->shared, &receive->bulk, ticket, &reply);
-    } else if (!(flags & RTS_BULK) && ticket && device_pull(receive, ticket)) {
+        receive->plan = link->transport->bulk_receive(&link->shared, &receive->bulk, extra, &reply);
+    } else if (!(flags & RTS_BULK) && extra && device_pull(receive, extra)) {
         receive->plan = SLUICE_BULK_PULL;
     }
     transfer_set_in_transport(receive, receive->plan != SLUICE_BULK_FRAMES);
@@ -292,10 +293,16 @@ void receive_answer_rts(struct transfer *receive, struct link *link, uint32_t to
 
 void receive_on_rts(struct link *link, const struct sluice_frame *frame, const void *payload) {
     struct rts rts = {0};
-    if (frame->length < offsetof(struct rts, ticket) || frame->length > sizeof rts)
+    if (frame->length < RTS_HEAD) link_reject(link, frame);
+    memcpy(&rts, payload, RTS_HEAD);
+    uint32_t rest = frame->length - RTS_HEAD;
+    if (rts.size >> 55 || (rts.flags & RTS_HAS_DATA ? rest != rts.size : rest > sizeof rts.ticket))
         link_reject(link, frame);
-    memcpy(&rts, payload, frame->length);
-    if (rts.size >> 56) link_reject(link, frame);
+    const void *extra = NULL;
+    if (rts.flags & RTS_HAS_DATA)
+        extra = (const char *)payload + RTS_HEAD;
+    else if (rts.flags & RTS_HAS_TICKET)
+        extra = memcpy(&rts.ticket, (const char *)payload + RTS_HEAD, rest);
 
     int source = pair_high(frame->word[1]), tag = pair_low(frame->word[1]);
     struct matcher *matcher = matcher_for_frame(link->channel, frame->word[0]);
@@ -309,17 +316,17 @@ void receive_on_rts(struct link *link, const struct sluice_frame *frame, const v
     struct transfer *receive = matcher_take_posted(matcher, source, tag);
     if (receive) {
         receive_match(receive, source, tag, (int64_t)rts.size);
-        receive_answer_rts(receive, link, rts.token, rts.flags,
-                           rts.flags & RTS_HAS_TICKET ? &rts.ticket : NULL);
+        receive_answer_rts(receive, link, rts.token, rts.flags, extra);
     } else {
-        unexpected_keep_rts(matcher, link, frame, &rts);
+        unexpected_keep_rts(matcher, link, frame, &rts, extra);
     }
 }
 
 void receive_on_data(struct link *link, const struct sluice_frame *frame, const void *payload) {
     struct transfer *receive = transfer_named(link, frame, frame->word[0], &receive_kind);
-    if (receive->plan == SLUICE_BULK_PUSH) { /* the sender has declined */
-        transfer_release_bulk(receive);
+    if (receive->plan == SLUICE_BULK_PUSH) transfer_release_bulk(receive);
+    if (receive->plan == SLUICE_BULK_PUSH || receive->plan == SLUICE_BULK_EITHER) {
+        /* The sender has declined. */
         receive->plan = SLUICE_BULK_FRAMES;
         transfer_set_in_transport(receive, false);
     }

@@ -22,9 +22,10 @@ void receive_deliver(struct transfer *receive, const void *bytes);
 /* Gives it the first frame of an eager message that has more. */
 void receive_begin_parts(struct transfer *receive, struct link *link, const void *bytes,
                          uint32_t length);
-/* Asks the sender for the data of an RTS. `ticket` may be NULL. */
+/* Asks the sender for the data of an RTS. `extra` is its ticket or its data, as `flags` say, or
+ * NULL. */
 void receive_answer_rts(struct transfer *receive, struct link *link, uint32_t token, unsigned flags,
-                        const struct sluice_ticket *ticket);
+                        const void *extra);
 
 /* False if the receive that a blocking call is waiting for has completed. */
 bool receive_on_eager(struct link *link, const struct sluice_frame *frame, const void *payload);

@@ -75,6 +75,12 @@ static int64_t eager_limit(const struct transfer *send) {
     return send->link->eager_limit;
 }
 
+/* Such a message goes as if it had no credit. It is then copied once if its receive is posted by
+ * the next poll, and is otherwise fetched and kept as an eager one would be. */
+static bool is_long_to_self(const struct transfer *send) {
+    return send->link->peer == boot.rank && send->size > send->link->single_frame_limit;
+}
+
 static struct sluice_frame envelope_of(const struct transfer *send, enum frame_kind kind,
                                        uint32_t detail, uint32_t length) {
     return frame_of(kind, detail, send->team->context, pair_of(send->team->rank, send->tag),
@@ -116,28 +122,46 @@ static bool expose(struct transfer *send, struct sluice_ticket *ticket) {
            device_link_is_local(link) && device_expose(send, ticket);
 }
 
+static bool try_rts(struct transfer *send, const struct sluice_frame *frame,
+                    const struct rts *rts) {
+    struct link *link = send->link;
+    if (!(rts->flags & RTS_HAS_DATA)) return link_try(link, frame, rts);
+    char *space = link->transport->reserve(&link->shared, frame);
+    if (!space) return false;
+    memcpy(space, rts, RTS_HEAD);
+    if (send->size) buffer_pack(&send->data, 0, space + RTS_HEAD, send->size);
+    link->transport->commit(&link->shared);
+    link->frames_sent++;
+    return true;
+}
+
 static bool push_rts(struct transfer *send) {
     struct link *link = send->link;
     if (!link_is_connected(link)) return false; /* it has failed under an earlier send */
     struct rts rts = {.size = send->size, .token = transfer_token(send)};
     rts.flags = send->race = cancel_race_flags(send);
-    uint32_t length = offsetof(struct rts, ticket);
+    uint32_t length = RTS_HEAD;
     if (send->mode == SEND_SYNCHRONOUS)
         rts.flags |= RTS_SYNCHRONOUS;
     else if (send->size <= eager_limit(send))
         rts.flags |= RTS_SMALL;
-    send->is_bulk = send->size > eager_limit(send) && transfer_prepare_bulk(send);
+    send->is_bulk =
+        (send->size > eager_limit(send) || is_long_to_self(send)) && transfer_prepare_bulk(send);
     if (send->is_bulk) rts.flags |= RTS_BULK;
     if (expose(send, &rts.ticket)) {
         rts.flags |= RTS_HAS_TICKET;
         length += ticket_length(&rts.ticket);
+    } else if (send->mode == SEND_SYNCHRONOUS && !buffer_is_on_device(&send->data) &&
+               RTS_HEAD + send->size <= link->single_frame_limit) {
+        rts.flags |= RTS_HAS_DATA;
+        length += send->size;
     }
     struct sluice_frame frame = envelope_of(send, FRAME_RTS, 0, length);
-    if (!link_try(link, &frame, &rts)) {
+    if (!try_rts(send, &frame, &rts)) {
         transfer_release_bulk(send);
         return false;
     }
-    if (rts.flags & RTS_SMALL) {
+    if (rts.flags & RTS_SMALL && !is_long_to_self(send)) {
         link->channel->counters->sends_held_back++;
         tool_event_raise(EVENT_SEND_HELD_BACK, link->peer, pair_low(frame.word[1]), send->size);
     }
@@ -150,7 +174,7 @@ static bool push_rts(struct transfer *send) {
 }
 
 static bool may_be_eager(const struct transfer *send) {
-    return send->mode == SEND_STANDARD && send->size <= eager_limit(send);
+    return send->mode == SEND_STANDARD && send->size <= eager_limit(send) && !is_long_to_self(send);
 }
 
 static bool has_credit(const struct transfer *send) {
@@ -249,6 +273,10 @@ SHORT_PATH int p2p_send(struct team *team, struct buffer data, int rank, int tag
     return send_and_wait(team, &copy, rank, tag, mode);
 }
 
+SHORT_PATH bool p2p_try_send(struct team *team, struct buffer data, int rank, int tag) {
+    return send_at_once(team, data, rank, tag, SEND_STANDARD);
+}
+
 SHORT_PATH int p2p_isend(struct team *team, struct buffer data, int rank, int tag,
                          enum send_mode mode, struct request **request) {
     *request = &request_finished;
@@ -281,11 +309,12 @@ static bool hand_to_transport(struct transfer *send, enum sluice_bulk_plan plan,
     struct sluice_ticket reply = {0};
     copy_bytes(&reply, payload, length);
     send->bulk.size = send->size;
-    send->steps_left += plan == SLUICE_BULK_BOTH;
+    bool awaits_fin = plan == SLUICE_BULK_BOTH || plan == SLUICE_BULK_EITHER;
+    send->steps_left += awaits_fin;
     transfer_set_in_transport(send, true);
     if (link->transport->bulk_send(&link->shared, &send->bulk, &reply)) return true;
     transfer_set_in_transport(send, false);
-    send->steps_left -= plan == SLUICE_BULK_BOTH;
+    send->steps_left -= awaits_fin;
     return plan == SLUICE_BULK_BOTH; /* the receiver manages alone */
 }
 

@@ -13,7 +13,7 @@
 
 #include <stdlib.h>
 
-/* What the budget pays for: a message's data, or the ticket of a large one. */
+/* What the budget pays for: a message's data, or what came with its RTS. */
 struct unexpected {
     int32_t peer;
     uint32_t token;
@@ -139,18 +139,18 @@ static void count_unsent(struct matcher *matcher, const struct entry *entry, int
 }
 
 void unexpected_keep_rts(struct matcher *matcher, struct link *link,
-                         const struct sluice_frame *frame, const struct rts *rts) {
+                         const struct sluice_frame *frame, const struct rts *rts,
+                         const void *extra) {
     struct entry *entry = append(matcher, frame, rts->size);
     entry->arrival = (struct arrival){.size = rts->size,
                                       .state = ARRIVAL_HELD,
                                       .flags = rts->flags,
                                       .held = {rts->token, link->peer}};
-    uint32_t length = frame->length - offsetof(struct rts, ticket);
-    struct unexpected *kept =
-        rts->flags & RTS_HAS_TICKET ? unexpected_try_make(link->channel, link->peer, length) : NULL;
+    uint32_t length = frame->length - RTS_HEAD;
+    struct unexpected *kept = extra ? unexpected_try_make(link->channel, link->peer, length) : NULL;
     if (kept) {
         kept->token = rts->token;
-        memcpy(kept->bytes, &rts->ticket, length);
+        memcpy(kept->bytes, extra, length);
         entry->arrival.state = ARRIVAL_EXPOSED;
         entry->arrival.kept = kept;
     }
@@ -208,10 +208,11 @@ static void answer_rts(struct arrival arrival, struct transfer *receive) {
     struct link *link = link_find(transfer_channel(receive), sender_of(&arrival));
     bool is_exposed = arrival.state == ARRIVAL_EXPOSED;
     struct sluice_ticket ticket = {0};
-    if (is_exposed) memcpy(&ticket, arrival.kept->bytes, arrival.kept->size);
+    const void *extra = is_exposed ? arrival.kept->bytes : NULL;
+    if (extra && !(arrival.flags & RTS_HAS_DATA))
+        extra = memcpy(&ticket, extra, arrival.kept->size);
     if (link)
-        receive_answer_rts(receive, link, token_of(&arrival), arrival.flags,
-                           is_exposed ? &ticket : NULL);
+        receive_answer_rts(receive, link, token_of(&arrival), arrival.flags, extra);
     else /* its sender has disconnected */
         transfer_fail(receive, sender_of(&arrival));
     if (is_exposed) unexpected_free(arrival.kept);

@@ -13,7 +13,8 @@ struct envelope {
 void unexpected_keep_eager(struct matcher *matcher, struct link *link,
                            const struct sluice_frame *frame, const void *payload);
 void unexpected_keep_rts(struct matcher *matcher, struct link *link,
-                         const struct sluice_frame *frame, const struct rts *rts);
+                         const struct sluice_frame *frame, const struct rts *rts,
+                         const void *extra);
 
 /* The oldest message that a receive matches, or NULL. With `will_take` its sender can no longer
  * cancel it, and the caller must take it. */

@@ -4,7 +4,9 @@
 struct request_array {
     int count;
     struct request **requests;
-    int first_pending; /* no request before it is pending */
+    /* Where the latest search stopped: for all, no request before it is pending; for any, it is the
+     * first that is complete. */
+    int at;
 };
 
 static ALWAYS_INLINE int treat(enum treatment treatment, struct request **slot,
@@ -20,9 +22,9 @@ static COLD int failed_in_status(int error) {
 
 static bool all_are_over(void *subject) {
     struct request_array *array = subject;
-    int at = array->first_pending;
+    int at = array->at;
     while (at < array->count && !request_is_pending(array->requests[at])) at++;
-    array->first_pending = at;
+    array->at = at;
     return at == array->count;
 }
 
@@ -32,13 +34,15 @@ static bool is_complete(const struct request *request) {
 
 /* Also true if none is active. */
 static bool any_is_over(void *subject) {
-    const struct request_array *array = subject;
-    int at = 0;
-    while (at < array->count && !request_is_active(array->requests[at])) at++;
-    if (at == array->count) return true;
-    for (; at < array->count; at++)
-        if (unlikely(is_complete(array->requests[at]))) return true;
-    return false;
+    struct request_array *array = subject;
+    struct request **next = array->requests, **end = next + array->count;
+    while (next < end && !request_is_active(*next)) next++;
+    bool none_is_active = next == end;
+#pragma GCC unroll 4
+    for (; next < end; next++)
+        if (unlikely(is_complete(*next))) break;
+    array->at = (int)(next - array->requests);
+    return next < end || none_is_active;
 }
 
 static bool first_is_over(void *subject) {
@@ -152,13 +156,12 @@ static ALWAYS_INLINE int treat_all(enum treatment treatment, int count, struct r
     return failure ? failed_in_status(failure) : MPI_SUCCESS;
 }
 
+/* Follows an any_is_over() that was true. */
 static int treat_any(enum treatment treatment, const struct request_array *array, int *index,
                      struct status *status) {
-    for (*index = 0; *index < array->count; ++*index)
-        if (is_complete(array->requests[*index]))
-            return treat(treatment, &array->requests[*index], status);
-    *index = MPI_UNDEFINED;
-    return request_inspect(NULL, status);
+    *index = array->at < array->count ? array->at : MPI_UNDEFINED;
+    if (*index == MPI_UNDEFINED) return request_inspect(NULL, status);
+    return treat(treatment, &array->requests[*index], status);
 }
 
 static int treat_some(enum treatment treatment, const struct request_array *array, int *found,

@@ -93,6 +93,8 @@ static void race(void) {
 }
 
 int main(void) {
+    /* The progress thread would match the posted receive, and rightly so. */
+    setenv("SLUICE_mpi_async_progress", "false", 1);
     test_begin();
     MPI_Comm host;
     MPI_Win window;

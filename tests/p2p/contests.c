@@ -11,7 +11,7 @@ static int count_contests(int messages) {
     static struct trials trials;
     int contests = 0;
     for (int i = 0; i < messages; i++) {
-        struct trial trial = trial_begin(&trials, SIZE);
+        struct trial trial = trial_begin(&trials, SIZE, false);
         contests += trial.began_ns && !was_timed;
         was_timed = trial.began_ns;
         trial_end(&trials, trial, SIZE);

@@ -7,6 +7,8 @@
 #include <string.h>
 
 enum { FRAME_LIMIT = 64 << 10, QUEUED_LIMIT = 256 << 10 };
+/* Copying a message of this size takes as long as a rendezvous. */
+enum { WORTH_RENDEZVOUS = 16 << 10 };
 
 /* A frame, or a large message that is copied straight from its sender's buffer. */
 struct self_item {
@@ -107,6 +109,7 @@ static enum sluice_open_result self_open(struct sluice_endpoint *endpoint) {
     self->delivery.run = deliver_queue;
     list_init(&self->queue);
     endpoint->frame_limit = endpoint->eager_limit = FRAME_LIMIT;
+    endpoint->smallest_part = WORTH_RENDEZVOUS;
     return SLUICE_OPEN_READY;
 }
 

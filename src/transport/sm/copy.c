@@ -4,12 +4,17 @@
  *   receiver: process_vm_readv -->  [ 0 | 1 | 2 | . . . | n-2 | n-1 ]  <-- process_vm_writev
  *
  * So both cores copy, and the message also arrives while its sender computes. If the kernel refuses
- * a chunk, the message travels in frames instead. */
+ * a chunk, the message travels in frames instead.
+ *
+ * Where frames are the faster way (trial.h), the receiver only *offers* them. A sender that is in
+ * MPI accepts by claiming the whole message. If it has not done so after a moment, the receiver
+ * starts to copy, so it never waits for a sender that has gone to compute. */
 #include "transport/sm/copy.h"
 
 #include "boot/boot.h"
 #include "config/parameters.h"
 #include "os/memory_checker.h"
+#include "progress/call.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +28,10 @@ enum {
     SMALLEST_CHUNK = 64 << 10, /* below this the system call's own cost shows */
     LARGEST_CHUNK = 4 << 20,   /* above this other messages would wait long for a poll */
     CHUNK_LIMIT = UINT16_MAX,
+    PATIENCE_NS = 20000, /* for the answer to an offer, from a sender that is silent meanwhile */
 };
+
+enum reply_word { REPLY_ADDRESS, REPLY_RECORD, REPLY_TURN, REPLY_IS_OFFER };
 
 /* The word that both ends claim chunks in. A record is reused, so a late sender checks the turn. */
 union chunk_claims {
@@ -36,12 +44,16 @@ union chunk_claims {
 
 /* The receiver's side of a large message. */
 struct direct_copy {
-    struct list node; /* in the endpoint's `copies` while the kernel is copying it */
+    struct list node; /* in the endpoint's `copies`, unless it travels in frames */
     struct sluice_bulk *bulk;
     struct sm_peer *sender;
     uint64_t remote;
     struct shared_copy *shared; /* `alone`, if the sender does not help */
     struct trial trial;
+    bool is_offer, has_arrived;
+    /* Of an offer: how far the sender's ring had been read, and since when. */
+    position heard;
+    int64_t heard_ns;
     struct shared_copy alone;
 };
 
@@ -111,31 +123,45 @@ static union chunk_claims claims_of(struct shared_copy *shared) {
 
 static void unlist(struct direct_copy *copy) {
     struct sm_endpoint *sm = copy->sender->sm;
-    if (copy->shared != &copy->alone) sm->record_users[copy->shared - sm->own_inbox->copies] = NULL;
+    if (copy->shared != &copy->alone)
+        sm->records_in_use &= ~(1ULL << (copy->shared - sm->own_inbox->copies));
     list_remove(&copy->node);
     if (list_is_empty(&sm->copies)) poller_remove(endpoint_engine(sm->endpoint), &sm->copy_poller);
 }
 
 static void finish(struct direct_copy *copy) {
     struct sluice_endpoint *endpoint = copy->sender->sm->endpoint;
-    bool moved = !atomic_load_explicit(&copy->shared->failed, memory_order_relaxed);
+    copy->has_arrived = !atomic_load_explicit(&copy->shared->failed, memory_order_relaxed);
     unlist(copy);
-    if (moved)
-        endpoint_counters(endpoint)->sm_direct_transfers++;
-    else
-        copy->sender->reach = REACH_REFUSED;
-    endpoint->core->bulk_done(copy->bulk, moved);
+    if (!copy->has_arrived) copy->sender->reach = REACH_REFUSED;
+    endpoint->core->bulk_done(copy->bulk, copy->has_arrived);
+}
+
+static bool sender_is_away(struct direct_copy *copy) {
+    int64_t now_ns = clock_ns();
+    if (!copy->heard_ns || copy->heard != copy->sender->reader->consumed) {
+        copy->heard = copy->sender->reader->consumed;
+        copy->heard_ns = now_ns;
+    }
+    return now_ns - copy->heard_ns > PATIENCE_NS;
 }
 
 static bool advance(struct direct_copy *copy) {
     struct shared_copy *shared = copy->shared;
     uint16_t chunk;
+    if (copy->is_offer && claims_of(shared).back == 0) { /* the sender has accepted */
+        unlist(copy);
+        return false;
+    }
+    if (copy->is_offer && !sender_is_away(copy)) return false;
     if (claim_chunk(shared, claims_of(shared).turn, FRONT, &chunk)) {
+        copy->is_offer = false;
         if (copy->sender->reach != REACH_GRANTED ||
             !move_chunk(process_vm_readv, copy->sender, copy->bulk, copy->remote, chunk))
             atomic_store_explicit(&shared->failed, true, memory_order_relaxed);
         return true;
     }
+    if (copy->is_offer) return false;
     uint32_t taken_by_sender = chunk_count(copy->bulk->size) - claims_of(shared).back;
     /* Acquire: the sender's chunks, and `failed`. */
     if (atomic_load_explicit(&shared->helped, memory_order_acquire) != taken_by_sender)
@@ -155,19 +181,28 @@ static bool poll_copies(struct poller *poller) {
     return false;
 }
 
-static struct shared_copy *take_record(struct sm_endpoint *sm, struct direct_copy *copy) {
-    for (int i = 0; i < INBOX_COPIES && !sm->must_copy_alone; i++) {
-        if (sm->record_users[i]) continue;
-        sm->record_users[i] = copy;
-        return &sm->own_inbox->copies[i];
+/* Nothing would end a sleep when the patience for an offer runs out. */
+static bool has_no_offers(struct poller *poller) {
+    list_for_each (node, &container_of(poller, struct sm_endpoint, copy_poller)->copies) {
+        if (copy_at(node)->is_offer) return false;
     }
-    return &copy->alone;
+    return true;
+}
+
+static struct shared_copy *take_record(struct sm_endpoint *sm, struct direct_copy *copy) {
+    _Static_assert(INBOX_COPIES == 64, "`records_in_use` has a bit for each");
+    if (sm->must_copy_alone || !~sm->records_in_use) return &copy->alone;
+    int record = __builtin_ctzll(~sm->records_in_use);
+    sm->records_in_use |= 1ULL << record;
+    return &sm->own_inbox->copies[record];
 }
 
 static enum sluice_bulk_plan start(struct direct_copy *copy, struct sluice_ticket *reply) {
     struct sm_endpoint *sm = copy->sender->sm;
     uint16_t chunks = chunk_count(copy->bulk->size);
-    struct shared_copy *shared = copy->shared = chunks > 1 ? take_record(sm, copy) : &copy->alone;
+    struct shared_copy *shared = copy->shared =
+        chunks > 1 || copy->is_offer ? take_record(sm, copy) : &copy->alone;
+    copy->is_offer &= shared != &copy->alone;
     union chunk_claims claims = {{claims_of(shared).turn + 1, 0, chunks}};
     atomic_store_explicit(&shared->helped, 0, memory_order_relaxed);
     atomic_store_explicit(&shared->failed, false, memory_order_relaxed);
@@ -176,10 +211,11 @@ static enum sluice_bulk_plan start(struct direct_copy *copy, struct sluice_ticke
     if (list_is_empty(&sm->copies)) poller_add(endpoint_engine(sm->endpoint), &sm->copy_poller);
     list_append(&sm->copies, &copy->node);
     if (shared == &copy->alone) return SLUICE_BULK_PULL;
-    reply->word[0] = (uintptr_t)copy->bulk->buffer;
-    reply->word[1] = shared - sm->own_inbox->copies;
-    reply->word[2] = claims.turn;
-    return SLUICE_BULK_BOTH;
+    reply->word[REPLY_ADDRESS] = (uintptr_t)copy->bulk->buffer;
+    reply->word[REPLY_RECORD] = shared - sm->own_inbox->copies;
+    reply->word[REPLY_TURN] = claims.turn;
+    reply->word[REPLY_IS_OFFER] = copy->is_offer;
+    return copy->is_offer ? SLUICE_BULK_EITHER : SLUICE_BULK_BOTH;
 }
 
 enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk *bulk,
@@ -191,41 +227,67 @@ enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk 
         copy = sm->spare_copy ? sm->spare_copy : allocate_own_lines(sizeof *copy);
         sm->spare_copy = NULL;
     }
-    if (copy) {
-        *copy =
-            (struct direct_copy){.bulk = bulk, .sender = link->state, .remote = exposed->word[0]};
-        bulk->state = copy;
-        copy->trial = trial_begin(&sm->trials, bulk->size);
-        if (sm->copy_is_forced || copy->trial.method == METHOD_DIRECT) return start(copy, reply);
+    if (!copy) {
+        endpoint_counters(link->endpoint)->sm_pipelined_transfers++;
+        return SLUICE_BULK_FRAMES;
     }
-    endpoint_counters(link->endpoint)->sm_pipelined_transfers++;
-    return SLUICE_BULK_FRAMES;
+    *copy = (struct direct_copy){.bulk = bulk, .sender = link->state, .remote = exposed->word[0]};
+    bulk->state = copy;
+    copy->trial = trial_begin(&sm->trials, bulk->size, sm->exposed_sends);
+    /* Frames would wake the progress thread over and over, on a CPU that the program needs. */
+    if (progress_thread_is_current())
+        trial_void(&copy->trial);
+    else
+        copy->is_offer = copy->trial.method == METHOD_PIPELINED && !sm->copy_is_forced;
+    return start(copy, reply);
 }
 
+/* The state of a send is only a mark, by which it is counted. */
 void copy_release(struct sluice_endpoint *endpoint, struct sluice_bulk *bulk) {
     struct sm_endpoint *sm = endpoint->state;
+    if (bulk->state == sm) {
+        sm->exposed_sends--;
+        return;
+    }
     struct direct_copy *copy = bulk->state;
+    struct counters *counters = endpoint_counters(endpoint);
+    ++*(copy->has_arrived ? &counters->sm_direct_transfers : &counters->sm_pipelined_transfers);
+    if (!list_is_empty(&copy->node)) unlist(copy);
     trial_end(&sm->trials, copy->trial, bulk->size);
     free(sm->spare_copy);
     sm->spare_copy = copy;
 }
 
 bool copy_expose(struct sluice_link *link, struct sluice_bulk *bulk, struct sluice_ticket *ticket) {
-    const struct sm_endpoint *sm = link->endpoint->state;
+    struct sm_endpoint *sm = link->endpoint->state;
     ticket->word[0] = (uintptr_t)bulk->buffer;
+    bulk->state = sm;
+    sm->exposed_sends++;
     return sm->copy_is_allowed;
+}
+
+/* False if the receiver has started to copy. It orders nothing, since the data goes in frames. */
+static bool accept_offer(struct shared_copy *shared, uint32_t turn, uint64_t size) {
+    union chunk_claims untouched = {{turn, 0, chunk_count(size)}}, whole = {{turn, 0, 0}};
+    return atomic_compare_exchange_strong_explicit(&shared->claims, &untouched.word, whole.word,
+                                                   memory_order_relaxed, memory_order_relaxed);
 }
 
 bool copy_send(struct sluice_link *link, struct sluice_bulk *bulk,
                const struct sluice_ticket *reply) {
     struct sm_peer *receiver = link->state;
     const struct sm_endpoint *sm = receiver->sm;
-    struct shared_copy *shared = &receiver->inbox->copies[reply->word[1] % INBOX_COPIES];
+    struct shared_copy *shared = &receiver->inbox->copies[reply->word[REPLY_RECORD] % INBOX_COPIES];
+    uint32_t turn = reply->word[REPLY_TURN];
+    /* The progress thread leaves the work to the receiver, since the program needs this CPU. */
+    bool takes_part = !progress_thread_is_current();
+    if (takes_part && reply->word[REPLY_IS_OFFER] && accept_offer(shared, turn, bulk->size))
+        return false;
     uint16_t chunk;
     /* A rank with messages of its own to read does that instead: it leaves them in its cache. */
-    while (list_is_empty(&sm->copies) && !sm->must_copy_alone && can_reach(receiver) &&
-           claim_chunk(shared, reply->word[2], BACK, &chunk)) {
-        if (!move_chunk(process_vm_writev, receiver, bulk, reply->word[0], chunk))
+    while (takes_part && list_is_empty(&sm->copies) && !sm->must_copy_alone &&
+           can_reach(receiver) && claim_chunk(shared, turn, BACK, &chunk)) {
+        if (!move_chunk(process_vm_writev, receiver, bulk, reply->word[REPLY_ADDRESS], chunk))
             atomic_store_explicit(&shared->failed, true, memory_order_relaxed);
         /* Release: the chunk, and `failed`. */
         atomic_fetch_add_explicit(&shared->helped, 1, memory_order_release);
@@ -250,7 +312,7 @@ static void name_ptracer(const struct sm_endpoint *sm, unsigned long pid) {
 void copy_open(struct sm_endpoint *sm) {
     const char *mechanism = parameters.btl_sm_single_copy_mechanism;
     list_init(&sm->copies);
-    sm->copy_poller.poll = poll_copies;
+    sm->copy_poller = (struct poller){.poll = poll_copies, .arm = has_no_offers};
     sm->copy_is_forced = strcmp(mechanism, "cma") == 0;
     sm->copy_is_allowed =
         strcmp(mechanism, "none") != 0 &&

@@ -102,8 +102,9 @@ struct sm_endpoint {
 
     /* For copy.c. */
     struct poller copy_poller;
-    struct list copies; /* those that the kernel is copying */
-    struct direct_copy *record_users[INBOX_COPIES];
+    struct list copies;      /* those that the kernel is copying, or may have to */
+    uint64_t records_in_use; /* a bit for each of the inbox's `copies` */
+    int exposed_sends;
     /* Kept for reuse, because an aligned allocation would add noticeably to a message's time. */
     struct direct_copy *spare_copy;
     uint64_t cookie;

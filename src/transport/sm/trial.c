@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-    /* The direct copy can be several times slower, and then so few runs are enough to reject it. */
+    /* A rival that is well behind after so few runs does not get the rest. */
     RUNS_TO_LOSE_CLEARLY = 3,
     /* The contest is held again now and then, since programs change phase and noise can pick the
      * wrong winner. At first that is soon: new buffers get faster with each message, which favours
@@ -13,18 +13,25 @@ enum {
     SHORTEST_PERIOD = 32,
     PERIOD_GROWTH = 4,
     LONGEST_PERIOD = 512,
+    /* In an exchange of more than a core's own cache holds, one copy mostly beats two. */
+    LIKELY_DIRECT = 1 << 20,
 };
 
-static struct contest *contest_for(struct trials *trials, uint64_t size) {
-    return &trials->contests[63 - __builtin_clzll(size | 1)];
+static const float CLEAR_LEAD = 1.15F;
+
+static enum method rival_of(enum method method) {
+    return method == METHOD_DIRECT ? METHOD_PIPELINED : METHOD_DIRECT;
 }
 
-struct trial trial_begin(struct trials *trials, uint64_t size) {
-    struct contest *contest = contest_for(trials, size);
-    /* Behind another message, a time would mostly be that of the queue. Those behind a timed one
-     * go its way, so that the two methods do not take time from each other. */
+struct trial trial_begin(struct trials *trials, uint64_t size, bool is_exchange) {
+    int64_t power = min64(63 - __builtin_clzll(size | 1), LENGTH_OF(*trials->contests) - 1);
+    struct contest *contest = &trials->contests[is_exchange][power];
+    if (!contest->period && is_exchange && size >= LIKELY_DIRECT) contest->winner = METHOD_DIRECT;
+    /* Behind another message, a time would mostly be that of the queue. Those behind it go its way,
+     * so that the two methods do not take time from each other. */
     if (trials->in_flight++)
-        return (struct trial){trials->timed.began_ns ? trials->timed.method : contest->winner, 0};
+        return (struct trial){.method =
+                                  trials->timed.contest ? trials->timed.method : contest->winner};
 
     if (contest->messages == contest->period) {
         contest->messages = 0;
@@ -32,8 +39,10 @@ struct trial trial_begin(struct trials *trials, uint64_t size) {
             min64(max64(contest->period * PERIOD_GROWTH, SHORTEST_PERIOD), LONGEST_PERIOD);
     }
     if (++contest->messages > METHOD_COUNT * RUNS_PER_METHOD)
-        return (struct trial){contest->winner, 0};
-    return trials->timed = (struct trial){(contest->messages - 1) / RUNS_PER_METHOD, clock_ns()};
+        return (struct trial){.method = contest->winner};
+    bool is_rival = contest->messages > RUNS_PER_METHOD;
+    return trials->timed = (struct trial){is_rival ? rival_of(contest->winner) : contest->winner,
+                                          contest, clock_ns()};
 }
 
 static int fastest_first(const void *a, const void *b) {
@@ -41,22 +50,25 @@ static int fastest_first(const void *a, const void *b) {
 }
 
 void trial_end(struct trials *trials, struct trial trial, uint64_t size) {
+    struct contest *contest = trial.contest;
     trials->in_flight--;
-    if (!trial.began_ns) return;
-    trials->timed.began_ns = 0;
-    struct contest *contest = contest_for(trials, size);
+    if (!contest) return;
+    trials->timed.contest = NULL;
+    if (!trial.began_ns) {
+        contest->messages--;
+        return;
+    }
     int runs = (contest->messages - 1) % RUNS_PER_METHOD + 1;
     contest->speeds[runs - 1] = (float)size / (float)(clock_ns() - trial.began_ns + 1);
     qsort(contest->speeds, runs, sizeof *contest->speeds, fastest_first);
     /* The fastest run does not count, since a pipeline whose sender had a head start looks faster
      * than it is. */
     float typical = contest->speeds[RUNS_PER_METHOD / 3];
-    if (trial.method == METHOD_PIPELINED) {
-        contest->pipelined_speed = typical;
-    } else if (runs == RUNS_PER_METHOD) {
-        contest->winner = typical > contest->pipelined_speed ? METHOD_DIRECT : METHOD_PIPELINED;
-    } else if (runs == RUNS_TO_LOSE_CLEARLY && 2 * contest->speeds[0] < contest->pipelined_speed) {
-        contest->winner = METHOD_PIPELINED;
+    if (trial.method == contest->winner)
+        contest->winners_speed = typical;
+    else if (runs == RUNS_PER_METHOD && typical > contest->winners_speed)
+        contest->winner = trial.method;
+    else if (runs == RUNS_TO_LOSE_CLEARLY &&
+             CLEAR_LEAD * contest->speeds[0] < contest->winners_speed)
         contest->messages = METHOD_COUNT * RUNS_PER_METHOD;
-    }
 }
