@@ -183,8 +183,17 @@ void doorbell_close(struct engine *engine) {
     close(bell->watch.fd);
 }
 
+static size_t doorbell_count(void) {
+    return (size_t)CHANNEL_LIMIT * boot.local_size;
+}
+
+/* It has the line after the doorbells. */
+_Atomic int64_t *doorbells_waited_ns(void) {
+    return bells.all ? (_Atomic int64_t *)&bells.all[doorbell_count()] : NULL;
+}
+
 static size_t area_size(void) {
-    return (size_t)CHANNEL_LIMIT * boot.local_size * sizeof *bells.all;
+    return (doorbell_count() + 1) * sizeof *bells.all;
 }
 
 int doorbells_init(void) {

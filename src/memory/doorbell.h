@@ -26,6 +26,9 @@ extern HIDDEN bool doorbell_needs_fence; /* the kernel refused membarrier */
 /* The channel's doorbells, by local rank. */
 struct doorbell *doorbells_of(const struct engine *engine);
 
+/* A word for the whole host; see progress_thread_init(). */
+_Atomic int64_t *doorbells_waited_ns(void);
+
 /* The rare part of doorbell_notify(). */
 void doorbell_ring(struct doorbell *doorbell);
 /* Makes doorbell_notify() wake this channel, from now until the end of the coming sleep. */

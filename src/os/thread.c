@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static const char NAME_PREFIX[] = "sluice-";
@@ -30,6 +31,21 @@ int thread_start(pthread_t *thread, const char *role, void *(*run)(void *), void
     snprintf(name, sizeof name, "%s%.8s", NAME_PREFIX, role);
     pthread_setname_np(*thread, name);
     return MPI_SUCCESS;
+}
+
+/* Linux takes the slice from 6.12 on, and before that ignores it. */
+void thread_ask_for_short_slices(void) {
+    enum { SHORTEST_SLICE_NS = 100000 };
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes;
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) < 0) return;
+    attributes.runtime = SHORTEST_SLICE_NS;
+    if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 static bool is_librarys(DIR *tasks, const char *task) {

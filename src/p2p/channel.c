@@ -92,7 +92,7 @@ int p2p_init(void) {
     wireup_init();
     TRY(p2p_open_channel(0));
     failures_init();
-    progress_thread_init(assess);
+    progress_thread_init(assess, doorbells_waited_ns());
     return MPI_SUCCESS;
 }
 

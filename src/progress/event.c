@@ -28,6 +28,10 @@ int64_t clock_ns(void) {
     return read_clock(CLOCK_MONOTONIC);
 }
 
+int64_t thread_cpu_ns(void) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 static void list_polled(struct engine *engine) {
     engine->polled_count = 0;
     for (int i = 0; i < engine->poller_count; i++)

@@ -66,3 +66,4 @@ bool task_is_due(struct engine *engine);
 bool task_defer_to_program(struct engine *engine, struct task *task);
 
 int64_t clock_ns(void); /* monotonic */
+int64_t thread_cpu_ns(void);

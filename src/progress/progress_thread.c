@@ -1,17 +1,17 @@
 /* The progress thread has no channel of its own. It looks after those that no other thread serves,
  * as any waiting thread does. While it sleeps on a channel every frame costs its sender a system
- * call and this rank's CPU a switch, so it does that only for a server, or when a peer would be
- * kept waiting. Otherwise it naps:
+ * call and this rank's CPU a switch, so it does that only for a server, or while an operation needs
+ * answers. Otherwise it naps:
  *
- *   WATCH_ON       If the program has not polled during a nap, the thread takes its place. It polls
- *                  once for posted receives, and stays for as long as something is under way.
+ *   WATCH_ON       After a nap it may take the program's place. It polls once for posted receives,
+ *                  and stays for as long as something is under way.
  *   WATCH_IDLE     The latest look found no operation. The next one that starts costs its caller
  *                  an atomic instruction.
  *   WATCH_ASLEEP   None has started for a round of naps. The next one wakes the thread, or makes
  * it.
  *
- * So a program that only makes blocking calls has no thread, and one that waits for its requests at
- * once loses a few microseconds to each nap. */
+ * Where every core computes, its work gains nothing, and puts the ranks out of step. So it steps in
+ * only if a rank of this host is kept waiting, or the program has been away for a whole nap. */
 #include "progress/progress_thread.h"
 
 #include "base/report.h"
@@ -23,11 +23,15 @@
 
 enum {
     USUAL_NAP_NS = 4000000,
-    /* After the thread has been of use. One nap of each round is short too, or it would never be of
-     * use to a program that is away for less than a usual nap. */
+    /* Naps are short for a while after the thread has helped a waiting rank, or has helped at
+     * little cost, as by handing a message to a network card. One nap in each round is short too,
+     * or it would never help a program that is away for less than a usual nap. */
     SHORT_NAP_NS = 1000000,
     SHORT_NAPS = 16,
     NAPS_PER_ROUND = 8,
+    NAPS_PER_LOOK = 32,
+    LITTLE_COST_NS = 100000,
+    KEPT_WAITING_NS = 200000,
 };
 
 _Atomic int progress_watch;
@@ -41,7 +45,8 @@ static struct {
     /* Written under the whole process. The thread takes a lock before it acts on them. */
     atomic_int servers;
     atomic_bool must_stop;
-    _Atomic uint32_t alarm; /* rises to end a nap */
+    _Atomic uint32_t alarm;          /* rises to end a nap */
+    _Atomic int64_t *host_waited_ns; /* a hint that orders nothing; NULL for a rank on its own */
 } thread = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static bool must_stop(void) {
@@ -66,7 +71,7 @@ static void serve(void) {
 
 /* A time for which the thread takes the program's place. */
 struct shift {
-    unsigned program_polls; /* when the program was last seen */
+    unsigned program_polls; /* when it began */
     int busy_polls;
     bool is_disturbed; /* a thread of the program has come to a channel */
 };
@@ -115,39 +120,58 @@ static bool change_watch(int from, int to) {
 }
 
 /* The state changes before the look, so an operation that the look misses finds it changed. Returns
- * whether the thread was of use: one poll takes in all the small messages that have come, and no
+ * whether the thread was of help: one poll takes in all the small messages that have come, and no
  * peer has waited for that. */
-static bool look(struct shift *shift) {
+static bool look(void) {
+    struct shift shift = {.program_polls = wait_poll_count()};
     if (!change_watch(WATCH_ON, WATCH_IDLE)) return false;
-    if (work(shift) != NEED_NOTHING) change_watch(WATCH_IDLE, WATCH_ON);
-    return shift->busy_polls > 1;
+    if (work(&shift) != NEED_NOTHING) change_watch(WATCH_IDLE, WATCH_ON);
+    return shift.busy_polls > 1;
+}
+
+static int64_t since_host_waited(int64_t now_ns) {
+    if (!thread.host_waited_ns) return INT64_MAX;
+    return now_ns - atomic_load_explicit(thread.host_waited_ns, memory_order_relaxed);
+}
+
+void progress_note_waiting(int64_t quiet_ns, int64_t now_ns) {
+    if (quiet_ns > KEPT_WAITING_NS && thread.host_waited_ns &&
+        since_host_waited(now_ns) > KEPT_WAITING_NS / 2)
+        atomic_store_explicit(thread.host_waited_ns, now_ns, memory_order_relaxed);
+}
+
+/* Returns whether the coming naps should be short. */
+static bool nap_and_look(uint32_t alarm, bool is_short, bool must_look) {
+    unsigned polls = wait_poll_count();
+    futex_wait(&thread.alarm, alarm, is_short ? SHORT_NAP_NS : USUAL_NAP_NS);
+    bool rank_waits = since_host_waited(clock_ns()) < KEPT_WAITING_NS;
+    if (!rank_waits && !must_look && wait_poll_count() != polls) return false;
+    int64_t before_ns = thread_cpu_ns();
+    return look() && (rank_waits || thread_cpu_ns() - before_ns < LITTLE_COST_NS);
 }
 
 static void *run(void *unused) {
     (void)unused;
     current_call.name = PROGRESS_THREAD_NAME;
+    thread_ask_for_short_slices();
     for (unsigned naps = 0, idle_naps = 0, short_naps = 0;; naps++) {
         /* Acquire: what the alarm was raised for. */
         uint32_t alarm = atomic_load_explicit(&thread.alarm, memory_order_acquire);
         if (must_stop()) return NULL;
-        if (has_servers()) {
-            serve();
-            continue;
-        }
         int state = atomic_load_explicit(&progress_watch, memory_order_relaxed);
         idle_naps = state == WATCH_IDLE ? idle_naps + 1 : 0;
-        if (!parameters.mpi_async_progress || state == WATCH_ASLEEP ||
-            (idle_naps > NAPS_PER_ROUND && change_watch(WATCH_IDLE, WATCH_ASLEEP))) {
+        if (has_servers()) {
+            serve();
+        } else if (!parameters.mpi_async_progress || state == WATCH_ASLEEP ||
+                   (idle_naps > NAPS_PER_ROUND && change_watch(WATCH_IDLE, WATCH_ASLEEP))) {
             futex_wait(&thread.alarm, alarm, FUTEX_FOR_EVER);
             short_naps = 1;
-            continue;
+        } else {
+            /* Now and then it looks in any case, since it can go to sleep only after a look. */
+            bool is_short = short_naps || naps % NAPS_PER_ROUND == 0;
+            bool has_helped = nap_and_look(alarm, is_short, naps % NAPS_PER_LOOK == 0);
+            short_naps = has_helped ? SHORT_NAPS : short_naps - (short_naps > 0);
         }
-        struct shift shift = {.program_polls = wait_poll_count()};
-        bool is_first = naps % NAPS_PER_ROUND == 0;
-        futex_wait(&thread.alarm, alarm, short_naps || is_first ? SHORT_NAP_NS : USUAL_NAP_NS);
-        short_naps -= short_naps > 0;
-        /* Once in a round it looks in any case, since it can go to sleep only after a look. */
-        if ((is_first || !shift_is_over(&shift)) && look(&shift)) short_naps = SHORT_NAPS;
     }
 }
 
@@ -203,7 +227,9 @@ bool progress_thread_is_running(void) {
     return thread.exists;
 }
 
-void progress_thread_init(enum need (*assess)(struct engine *engine)) {
+void progress_thread_init(enum need (*assess)(struct engine *engine),
+                          _Atomic int64_t *host_waited_ns) {
+    thread.host_waited_ns = host_waited_ns;
     thread.assess = assess;
     progress_watch = parameters.mpi_async_progress ? WATCH_ASLEEP : WATCH_ON;
 }
@@ -218,5 +244,6 @@ void progress_thread_finalize(void) {
     }
     progress_watch = WATCH_ON; /* so that nothing makes another */
     thread.servers = 0;
+    thread.host_waited_ns = NULL;
     thread.must_stop = thread.exists = thread.is_kept = false;
 }

@@ -31,6 +31,11 @@ void progress_thread_stop(void);
 int progress_thread_keep(void);
 bool progress_thread_is_running(void);
 
-/* `assess` is called under the channel's lock. Finalizing ends the thread, and all starts. */
-void progress_thread_init(enum need (*assess)(struct engine *engine));
+/* Call over and over in a wait that has had no news for `quiet_ns`. */
+void progress_note_waiting(int64_t quiet_ns, int64_t now_ns);
+
+/* `assess` is called under the channel's lock. The ranks of a host share `host_waited_ns`, which
+ * is when one of them was last kept waiting. Finalizing ends the thread, and all starts. */
+void progress_thread_init(enum need (*assess)(struct engine *engine),
+                          _Atomic int64_t *host_waited_ns);
 void progress_thread_finalize(void);

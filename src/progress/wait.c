@@ -139,6 +139,7 @@ static bool give_up_cpu(struct engine *engine, struct waiter *waiter, struct idl
     int64_t now = clock_ns();
     if (!waiter->since_ns) waiter->since_ns = now;
     if (!idle->since_ns) idle->since_ns = now;
+    progress_note_waiting(now - idle->since_ns, now);
     /* The first yield is usually enough, and is spared the system call for descriptors. */
     if (idle->yields++ && look_around(engine, now)) return true;
 

@@ -11,19 +11,12 @@
 #include "progress/waiter.h"
 
 #include <sys/resource.h>
-#include <time.h>
 
 enum { TIME_SHARE = 64, SPIN_POLL_NS = 20000, POLLS_PER_SLEEP = 16, WAKING_NS = 200000 };
 
 static const int64_t BURST_NS = MILLISECONDS(100), COSTLY_NS = MILLISECONDS(1) / 2;
 static const int64_t DESCRIBE_AFTER_NS = MILLISECONDS(20);
 static const int64_t USAGE_SPAN_NS = MILLISECONDS(200);
-
-static int64_t thread_cpu_ns(void) {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return MILLISECONDS(used.tv_sec * 1000) + used.tv_nsec;
-}
 
 /* Judged by CPU time and by voluntary sleeps, neither of which depends on the host's load. */
 static enum pastime find_pastime(int64_t now_ns) {

@@ -22,6 +22,13 @@ static void finish(int count, MPI_Request *requests) {
 
 typedef int send_call(const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *);
 
+/* A send that has returned may have left its last bytes with the library. */
+static int blocking_send(const void *data, int count, MPI_Datatype type, int rank, int tag,
+                         MPI_Comm comm, MPI_Request *request) {
+    *request = MPI_REQUEST_NULL;
+    return MPI_Send(data, count, type, rank, tag, comm);
+}
+
 static void messages(send_call *send, int sender, int count, int size, MPI_Comm comm) {
     char *data = world_rank == sender ? pattern_new(count * size, 1) : must_allocate(count, size);
     MPI_Request *requests = must_allocate(count, sizeof(MPI_Request));
@@ -116,6 +123,7 @@ int main(int argc, char **argv) {
         messages(MPI_Isend, sender, 1, SIZE, comm);
         messages(MPI_Issend, sender, 1, TINY, comm);
         messages(MPI_Isend, sender, BURST, 1000, comm);
+        messages(blocking_send, sender, BURST, TINY, comm);
         persistent_with_gaps(sender);
     }
     /* The later ones are past the point where a communicator gets its shared memory. */

@@ -6,9 +6,14 @@
  *   and the kernel gathers frames while an earlier packet is unacknowledged. The frames ask the
  *   receiver to acknowledge as it reads, so a held frame never depends on the sender's next call or
  *   on the delayed-ACK timer.
+ * - A burst that has lasted for milliseconds is a flood, and is bound by its system calls. Its
+ * frames wait in the buffer, and the progress thread sends the last ones if the program does not
+ * poll.
  */
 #include "base/cpu.h"
+#include "config/parameters.h"
 #include "os/retry.h"
+#include "progress/progress_thread.h"
 #include "transport/tcp/tcp.h"
 
 #include <errno.h>
@@ -24,6 +29,10 @@ enum {
      * acknowledgement releases the rest. */
     RUN_MARKED = 3,
     RUN_HELD = 4,
+    FLOOD_FRAMES = 2048,  /* their system calls take about as long as the last frames may wait */
+    FLOOD_GAP_NS = 20000, /* frames that are further apart on average are no flood */
+    FRAMES_PER_CLOCK = 16,
+    FLOOD_BYTES = 16 << 10,
     NEAR_PAGE_START = 128,
     FILLER_SIZE = 2 * NEAR_PAGE_START,
     WORTH_FILLER = 32 * FILLER_SIZE,
@@ -44,6 +53,7 @@ static uint32_t extend_run(struct tcp_stream *stream) {
     stream->run_poll = stream->tcp->polls;
     if (++stream->run == RUN_HELD) {
         set_no_delay(stream, 0);
+        stream->held_frames = 0;
         tcp_send_soon(stream);
     }
     return stream->run >= RUN_MARKED ? LENGTH_IN_BURST : 0;
@@ -217,9 +227,22 @@ void *tcp_send_reserve(struct sluice_link *link, const struct sluice_frame *fram
     return at + HEADER_SIZE;
 }
 
+/* Whether the frame that has just been queued may wait for the next. */
+static bool is_flooding(struct tcp_stream *stream) {
+    if (stream->run != RUN_HELD || !parameters.mpi_async_progress) return false;
+    if (++stream->held_frames % FRAMES_PER_CLOCK == 1) {
+        int64_t now_ns = clock_ns();
+        if (now_ns - stream->held_ns > FRAMES_PER_CLOCK * FLOOD_GAP_NS) stream->held_frames = 1;
+        stream->held_ns = now_ns;
+    }
+    if (stream->held_frames < FLOOD_FRAMES) return false;
+    progress_expect();
+    return tcp_buffer_used(stream->out.buffer) < FLOOD_BYTES;
+}
+
 void tcp_send_commit(struct sluice_link *link) {
     struct tcp_stream *stream = link->state;
-    if (likely(can_write_now(stream)))
+    if (likely(can_write_now(stream) && !is_flooding(stream)))
         write_queued(stream);
     else if (stream->state == STREAM_OPEN)
         tcp_send_soon(stream);

@@ -110,7 +110,8 @@ struct tcp_stream {
     int send_error;        /* output is dropped; the input will tell whether that is a fault */
     struct list due;       /* in tcp->due */
     uint64_t run_poll;     /* the value of tcp->polls at the latest write */
-    int run;               /* writes with no poll between them, counted until a burst starts */
+    int64_t held_frames, held_ns; /* of a burst so far, and when it was last timed */
+    int run; /* writes with no poll between them, counted until a burst starts */
     bool peer_in_burst;
     uint64_t next_transfer;
 
