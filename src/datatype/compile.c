@@ -24,19 +24,21 @@ static bool is_pair(const struct recipe *recipe) {
     return recipe->combiner == MPI_COMBINER_NAMED;
 }
 
-static int64_t block_count(const struct recipe *recipe) {
+/* Whether the arguments are a count, the blocks' lengths and their displacements. */
+static bool lists_blocks(const struct recipe *recipe) {
     switch (recipe->combiner) {
     case MPI_COMBINER_INDEXED:
     case MPI_COMBINER_HINDEXED:
     case MPI_COMBINER_INDEXED_BLOCK:
     case MPI_COMBINER_HINDEXED_BLOCK:
-        return argument(recipe, 0, 0);
+    case MPI_COMBINER_STRUCT:
+        return true;
     default:
-        return recipe->type_count;
+        return false;
     }
 }
 
-static struct type_block block_at(const struct recipe *recipe, int64_t i) {
+static ALWAYS_INLINE struct type_block block_at(const struct recipe *recipe, int64_t i) {
     int combiner = recipe->combiner;
     struct type_block block = {recipe->types[recipe->type_count > 1 ? i : 0], .length = 1,
                                .repeats = 1};
@@ -76,15 +78,17 @@ static void add_elements(struct datatype *type, const struct datatype *part, int
         type->element = part->element;
     else if (type->element != part->element)
         type->element = NULL;
-    type->scalar_count += items * part->scalar_count;
-    type->external_size += items * part->external_size;
+    /* These wrap only for a type that is about to be refused as too large. */
+    type->scalar_count += (uint64_t)items * part->scalar_count;
+    type->external_size += (uint64_t)items * part->external_size;
     if (part->alignment > type->alignment) type->alignment = part->alignment;
 }
 
 static int add_markers(struct datatype *type, struct markers *markers,
                        const struct type_block *block) {
     const struct datatype *part = block->type;
-    bool keeps_padding = part->size > 0 && type->recipe->combiner != MPI_COMBINER_STRUCT;
+    bool keeps_padding =
+        part->size > 0 && !datatype_is_plain(part) && type->recipe->combiner != MPI_COMBINER_STRUCT;
     if (!part->has_lb && !part->has_ub && !keeps_padding) return MPI_SUCCESS;
     if (!fits_int64(block->displacement) || !fits_int64(block->stride)) return layout_too_large();
     wide_int reaches[] = {(wide_int)(block->length - 1) * part->extent,
@@ -102,25 +106,37 @@ static int add_markers(struct datatype *type, struct markers *markers,
     return MPI_SUCCESS;
 }
 
-static int add_block(struct datatype *type, struct markers *markers, struct loop_list *list,
-                     const struct type_block *block) {
-    if (block->length == 0 || block->repeats == 0) return MPI_SUCCESS;
-    TRY(add_markers(type, markers, block));
-    struct loop loop = loop_share(&block->type->layout);
-    TRY(loop_repeat(&loop, block->displacement, block->length, block->type->extent));
-    if (block->repeats > 1) TRY(loop_repeat(&loop, 0, block->repeats, block->stride));
-    int64_t bytes = loop_size(&loop);
-    TRY(loop_list_add(list, loop));
-    add_elements(type, block->type, bytes);
+/* Makes the layout of block `i`. Failure leaves it empty. */
+static int compile_block(struct datatype *type, struct markers *markers, int64_t i,
+                         struct loop *loop) {
+    struct type_block block = block_at(type->recipe, i);
+    *loop = loop_of_run(0, 0);
+    if (block.length == 0 || block.repeats == 0) return MPI_SUCCESS;
+    TRY(add_markers(type, markers, &block));
+    *loop = loop_share(&block.type->layout);
+    TRY(loop_repeat(loop, block.displacement, block.length, block.type->extent));
+    if (block.repeats > 1) TRY(loop_repeat(loop, 0, block.repeats, block.stride));
+    add_elements(type, block.type, loop_size(loop));
     return MPI_SUCCESS;
 }
 
 static int compile_blocks(struct datatype *type, struct markers *markers) {
+    const struct recipe *recipe = type->recipe;
+    int64_t count = lists_blocks(recipe) ? argument(recipe, 0, 0) : recipe->type_count;
+    if (count == 1) return compile_block(type, markers, 0, &type->layout);
+    if (lists_blocks(recipe) && recipe_compile_runs(recipe, &type->layout)) {
+        for (int64_t i = 0; i < recipe->type_count; i++)
+            add_elements(type, recipe->types[i],
+                         recipe->type_count == 1 ? loop_size(&type->layout)
+                                                 : argument(recipe, 1, i) * recipe->types[i]->size);
+        return MPI_SUCCESS;
+    }
     struct loop_list list = {0};
     int error = MPI_SUCCESS;
-    for (int64_t i = 0, count = block_count(type->recipe); i < count && !error; i++) {
-        struct type_block block = block_at(type->recipe, i);
-        error = add_block(type, markers, &list, &block);
+    for (int64_t i = 0; i < count && !error; i++) {
+        struct loop loop;
+        error = compile_block(type, markers, i, &loop);
+        if (!error) error = loop_list_add(&list, loop);
     }
     return loop_list_finish(&list, error, &type->layout);
 }
@@ -165,6 +181,8 @@ static int add_stretches(struct loop_list *list, const struct loop *item, int64_
  */
 static int take_slice(struct loop *item, int64_t extent, struct slice slice) {
     wide_int room = slice.size - slice.first - slice.length;
+    if (room >= 0 && slice.first + slice.period >= slice.size)
+        return loop_repeat(item, slice.first * extent, (int64_t)slice.length, extent);
     int64_t whole = room < 0 || slice.length == 0 ? 0 : (int64_t)(room / slice.period) + 1;
     wide_int rest = slice.first + whole * slice.period;
     struct loop_list list = {0};

@@ -1,4 +1,5 @@
-/* Each constructor checks its arguments and lists them as a recipe; compile.c does the rest. */
+/* Each constructor lists its arguments as a recipe, and compile.c does the rest. The binding has
+ * checked that no count or length is negative. */
 #include "datatype/constructors.h"
 
 #include "datatype/recipe.h"
@@ -30,15 +31,6 @@ static int derive(int combiner, const struct recipe_argument *arguments, int cou
     return create(&(struct recipe){combiner, count, arguments, 1, &old}, type);
 }
 
-static int check_lengths(const int64_t *lengths, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        if (lengths[i] < 0)
-            return error_raise(MPI_ERR_ARG,
-                               "block %" PRId64 " has length %" PRId64 "; it must not be negative",
-                               i, lengths[i]);
-    return MPI_SUCCESS;
-}
-
 int datatype_contiguous(int64_t count, struct datatype *old, bool large, struct datatype **type) {
     struct recipe_argument argument = counts(&count, 1, large);
     return derive(MPI_COMBINER_CONTIGUOUS, &argument, 1, old, type);
@@ -46,7 +38,6 @@ int datatype_contiguous(int64_t count, struct datatype *old, bool large, struct 
 
 int datatype_vector(int combiner, int64_t count, int64_t length, int64_t stride,
                     struct datatype *old, bool large, struct datatype **type) {
-    TRY(check_lengths(&length, 1));
     struct recipe_argument arguments[] = {
         counts(&count, 1, large), counts(&length, 1, large),
         (combiner == MPI_COMBINER_VECTOR ? counts : addresses)(&stride, 1, large)};
@@ -56,7 +47,6 @@ int datatype_vector(int combiner, int64_t count, int64_t length, int64_t stride,
 int datatype_indexed(int combiner, int64_t count, const int64_t *lengths,
                      const int64_t *displacements, struct datatype *old, bool large,
                      struct datatype **type) {
-    TRY(check_lengths(lengths, count));
     struct recipe_argument arguments[] = {
         counts(&count, 1, large), counts(lengths, count, large),
         (combiner == MPI_COMBINER_INDEXED ? counts : addresses)(displacements, count, large)};
@@ -66,7 +56,6 @@ int datatype_indexed(int combiner, int64_t count, const int64_t *lengths,
 int datatype_indexed_block(int combiner, int64_t count, int64_t length,
                            const int64_t *displacements, struct datatype *old, bool large,
                            struct datatype **type) {
-    TRY(check_lengths(&length, 1));
     struct recipe_argument arguments[] = {
         counts(&count, 1, large), counts(&length, 1, large),
         (combiner == MPI_COMBINER_INDEXED_BLOCK ? counts : addresses)(displacements, count, large)};
@@ -75,7 +64,6 @@ int datatype_indexed_block(int combiner, int64_t count, int64_t length,
 
 int datatype_struct(int64_t count, const int64_t *lengths, const int64_t *displacements,
                     struct datatype *const *types, bool large, struct datatype **type) {
-    TRY(check_lengths(lengths, count));
     struct recipe_argument arguments[] = {counts(&count, 1, large), counts(lengths, count, large),
                                           addresses(displacements, count, large)};
     return create(

@@ -10,9 +10,10 @@ static int cut_loop(struct loop_list *list, const struct loop *loop, int64_t bas
 static int cut_item(struct loop_list *list, const struct sequence *body, int64_t base,
                     int64_t begin, int64_t end) {
     if (!body) return loop_list_add(list, loop_of_run(base + begin, end - begin));
-    for (int64_t i = sequence_find(body, begin); body->starts[i] < end; i++) {
-        int64_t start = body->starts[i];
-        int64_t from = max64(begin, start) - start, to = min64(end, body->starts[i + 1]) - start;
+    for (int64_t i = sequence_find(body, begin); sequence_start(body, i) < end; i++) {
+        int64_t start = sequence_start(body, i);
+        int64_t from = max64(begin - start, 0);
+        int64_t to = min64(end - start, sequence_entry_size(body, i));
         TRY(body->loops ? cut_loop(list, &body->loops[i], base, from, to)
                         : cut_item(list, NULL, base + body->displacements[i], from, to));
     }

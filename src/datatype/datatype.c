@@ -1,4 +1,5 @@
 /* The life of a derived type, its name, and the queries that give back its recipe. */
+#include "base/cpu.h"
 #include "datatype/constructors.h"
 #include "datatype/recipe.h"
 
@@ -22,44 +23,56 @@ static void destroy(struct object *object) {
     loop_release(&type->layout);
     for (int64_t i = 0; type->recipe && i < type->recipe->type_count; i++)
         object_release(&type->recipe->types[i]->object);
-    free(type->recipe);
     free(type);
 }
 
-int datatype_allocate(struct datatype **result) {
-    struct datatype *type = object_allocate(sizeof *type, OBJECT_DATATYPE, destroy, "a datatype");
-    if (!type) return MPI_ERR_NO_MEM;
-    type->layout = loop_of_run(0, 0);
+/* With `room` bytes after the type. */
+static int allocate(size_t room, struct datatype **result) {
+    struct datatype *type = malloc(sizeof *type + room);
+    if (!type) return error_no_memory("a datatype");
+    *type = (struct datatype){.layout = loop_of_run(0, 0)};
+    int error = object_init(&type->object, OBJECT_DATATYPE, destroy);
+    if (error) {
+        free(type);
+        return error;
+    }
     list_append(&derived_types.list, &type->node);
     *result = type;
     return MPI_SUCCESS;
 }
 
-/* One block holds the recipe, its arguments, its types and its values. */
-static struct recipe *recipe_copy(const struct recipe *from) {
-    size_t size = sizeof *from + from->argument_count * sizeof *from->arguments +
-                  from->type_count * sizeof *from->types;
-    for (int a = 0; a < from->argument_count; a++)
-        size += from->arguments[a].length * sizeof(int64_t);
-    struct recipe *recipe = malloc(size);
-    if (!recipe) return NULL;
+int datatype_allocate(struct datatype **result) {
+    return allocate(0, result);
+}
+
+/* A type's own recipe follows it in memory, and then come its arguments, types and values. */
+static size_t recipe_size(const struct recipe *recipe) {
+    size_t size = sizeof *recipe + recipe->argument_count * sizeof *recipe->arguments +
+                  recipe->type_count * sizeof *recipe->types;
+    for (int a = 0; a < recipe->argument_count; a++)
+        size += recipe->arguments[a].length * sizeof(int64_t);
+    return size;
+}
+
+static void recipe_copy(struct recipe *recipe, const struct recipe *from) {
     struct recipe_argument *arguments = (struct recipe_argument *)(recipe + 1);
     struct datatype **types = (struct datatype **)(arguments + from->argument_count);
     int64_t *values = (int64_t *)(types + from->type_count);
     for (int a = 0; a < from->argument_count; a++) {
         const struct recipe_argument *given = &from->arguments[a];
         arguments[a] = (struct recipe_argument){given->class, given->length, values, NULL};
-        for (int64_t i = 0; i < given->length; i++)
-            *values++ = given->ints ? given->ints[i] : given->values[i];
+        if (given->ints)
+            for (int64_t i = 0; i < given->length; i++) values[i] = given->ints[i];
+        else
+            copy_bytes(values, given->values, given->length * sizeof *values);
+        values += given->length;
     }
     for (int64_t i = 0; i < from->type_count; i++) {
         types[i] = from->types[i];
         object_retain(&types[i]->object);
     }
-    *recipe = *from;
-    recipe->arguments = arguments;
-    recipe->types = types;
-    return recipe;
+    *recipe =
+        (struct recipe){from->combiner, from->argument_count, arguments, from->type_count, types};
 }
 
 int datatype_create(const struct recipe *recipe, struct datatype **result) {
@@ -68,10 +81,11 @@ int datatype_create(const struct recipe *recipe, struct datatype **result) {
         if (recipe->types[i]->depth > depth) depth = recipe->types[i]->depth;
     if (depth >= NESTING_LIMIT) return layout_too_deep();
     struct datatype *type;
-    TRY(datatype_allocate(&type));
+    TRY(allocate(recipe_size(recipe), &type));
     type->depth = depth + 1;
-    type->recipe = recipe_copy(recipe);
-    int error = type->recipe ? datatype_compile(type) : error_no_memory("a datatype");
+    type->recipe = (struct recipe *)(type + 1);
+    recipe_copy(type->recipe, recipe);
+    int error = datatype_compile(type);
     if (error)
         object_release(&type->object);
     else

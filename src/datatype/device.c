@@ -44,10 +44,10 @@ static struct gpu_loop entry_for(struct table_builder *builder, struct loop loop
         if (!map_put(&builder->lists, (uintptr_t)body, (void *)list))
             report_no_memory("a datatype's layout for a GPU");
         for (int64_t i = 0; i < body->length; i++) {
-            int64_t size = body->starts[i + 1] - body->starts[i];
+            int64_t size = sequence_entry_size(body, i);
             struct loop entry =
                 body->loops ? body->loops[i] : loop_of_run(body->displacements[i], size);
-            set_entry(builder, list, i, entry_for(builder, entry, body->starts[i]));
+            set_entry(builder, list, i, entry_for(builder, entry, sequence_start(body, i)));
         }
     }
     return (struct gpu_loop){start, loop.displacement, loop.count > 1 ? loop.stride : 0, loop.size,

@@ -30,12 +30,6 @@ void loop_release(struct loop *loop) {
     free(body);
 }
 
-void loop_bounds(const struct loop *loop, int64_t *low, int64_t *high) {
-    int64_t reach = (loop->count - 1) * loop->stride;
-    *low = loop->displacement + (loop->body ? loop->body->low : 0) + min64(reach, 0);
-    *high = loop->displacement + (loop->body ? loop->body->high : loop->size) + max64(reach, 0);
-}
-
 bool loop_is_ascending(const struct loop *loop) {
     const struct sequence *body = loop->body;
     if (body && !body->ascending) return false;
@@ -61,13 +55,15 @@ int64_t sequence_find(const struct sequence *body, int64_t offset) {
     return low;
 }
 
-static struct sequence *sequence_allocate(int64_t length, bool of_runs) {
+struct sequence *sequence_allocate(int64_t length, bool of_runs, int64_t run_size) {
     size_t entry = of_runs ? sizeof(int64_t) : sizeof(struct loop);
-    struct sequence *body = malloc(sizeof *body + (length + 1) * sizeof(int64_t) + length * entry);
+    int64_t starts = run_size ? 1 : length + 1;
+    struct sequence *body = malloc(sizeof *body + starts * sizeof(int64_t) + length * entry);
     if (!body) return NULL;
     *body = (struct sequence){.references = 1,
                               .length = length,
                               .starts = (int64_t *)(body + 1),
+                              .run_size = run_size,
                               .low = INT64_MAX,
                               .high = INT64_MIN,
                               .last_start = INT64_MIN,
@@ -75,9 +71,9 @@ static struct sequence *sequence_allocate(int64_t length, bool of_runs) {
                               .sorted = true,
                               .ascending = true};
     if (of_runs)
-        body->displacements = body->starts + length + 1;
+        body->displacements = body->starts + starts;
     else
-        body->loops = (struct loop *)(body->starts + length + 1);
+        body->loops = (struct loop *)(body->starts + starts);
     body->starts[0] = 0;
     return body;
 }
@@ -106,7 +102,7 @@ static int enclose(const struct loop *entries, int64_t length, struct loop *resu
         runs &= loop_is_run(&entries[i]);
         even &= entries[i].size == entries[0].size;
     }
-    struct sequence *body = sequence_allocate(length, runs);
+    struct sequence *body = sequence_allocate(length, runs, 0);
     if (!body) return error_no_memory("a datatype");
     for (int64_t i = 0; i < length; i++) sequence_set(body, i, &entries[i]);
     if (runs && even) body->run_size = entries[0].size;
@@ -137,18 +133,20 @@ bool loop_try_repeat(struct loop *loop, int64_t count, int64_t stride) {
 
 static bool repetition_fits(const struct loop *loop, wide_int displacement, int64_t count,
                             wide_int stride) {
-    if (!fits_int64(displacement) || !fits_int64(stride)) return false;
-    int64_t low, high;
+    int64_t low, high, at, reach, unused;
     loop_bounds(loop, &low, &high);
-    wide_int reach = (count - 1) * stride;
-    wide_int new_low = displacement + low + (reach < 0 ? reach : 0);
-    wide_int new_high = displacement + high + (reach > 0 ? reach : 0);
-    return fits_int64(new_low) && fits_int64(new_high) && fits_int64(new_high - new_low) &&
-           fits_int64(displacement + loop->displacement) &&
-           fits_int64((wide_int)count * loop_size(loop));
+    if (__builtin_add_overflow(displacement, 0, &at) || stride != (int64_t)stride ||
+        __builtin_mul_overflow(count - 1, (int64_t)stride, &reach) ||
+        __builtin_mul_overflow(count, loop_size(loop), &unused))
+        return false;
+    return !__builtin_add_overflow(at, loop->displacement, &unused) &&
+           !__builtin_add_overflow(low, at, &low) && !__builtin_add_overflow(high, at, &high) &&
+           !__builtin_add_overflow(reach < 0 ? low : high, reach, reach < 0 ? &low : &high) &&
+           low != INT64_MIN && !__builtin_sub_overflow(high, low, &unused);
 }
 
 int loop_repeat(struct loop *loop, wide_int displacement, int64_t count, wide_int stride) {
+    if (count == 1 && displacement == 0) return MPI_SUCCESS;
     bool empty = count == 0 || loop->size == 0;
     if (count == 1) stride = 0;
     if (empty || !repetition_fits(loop, displacement, count, stride)) {
@@ -194,7 +192,7 @@ int loop_list_add(struct loop_list *list, struct loop loop) {
     if (loop.count == 1 && body && body->displacements && body->length <= INLINE_RUNS) {
         for (int64_t i = 0; i < body->length && !error; i++) {
             struct loop run = loop_of_run(loop.displacement + body->displacements[i],
-                                          body->starts[i + 1] - body->starts[i]);
+                                          sequence_entry_size(body, i));
             error = list_push(list, &run);
         }
     } else if (loop.size > 0) {

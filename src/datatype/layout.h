@@ -20,7 +20,7 @@ struct loop {
 struct sequence {
     int64_t references; /* under the whole process, which making a type needs */
     int64_t length;
-    int64_t *starts;        /* where each entry begins in the packed form, and then the end */
+    int64_t *starts;        /* see sequence_start(); not used if there is a `run_size` */
     int64_t *displacements; /* the entries, if all are runs; or else NULL */
     struct loop *loops;     /* the entries otherwise */
     int64_t run_size;       /* nonzero if all entries are runs of this size */
@@ -54,15 +54,31 @@ static inline int64_t loop_size(const struct loop *loop) {
     return loop->count * loop->size;
 }
 
+/* Where entry `i` begins in the packed form. For `length`, that is the end. */
+static inline int64_t sequence_start(const struct sequence *body, int64_t i) {
+    return body->run_size ? i * body->run_size : body->starts[i];
+}
+
+static inline int64_t sequence_entry_size(const struct sequence *body, int64_t i) {
+    return body->run_size ? body->run_size : body->starts[i + 1] - body->starts[i];
+}
+
 static inline struct loop loop_share(const struct loop *loop) {
     if (loop->body) loop->body->references++;
     return *loop;
 }
 
+/* The lowest address of data, and the one past the highest. */
+static inline void loop_bounds(const struct loop *loop, int64_t *low, int64_t *high) {
+    int64_t reach = (loop->count - 1) * loop->stride;
+    *low = loop->displacement + (loop->body ? loop->body->low : 0) + min64(reach, 0);
+    *high = loop->displacement + (loop->body ? loop->body->high : loop->size) + max64(reach, 0);
+}
+
+/* An empty sequence with room for `length` entries, and one reference; NULL if memory is short. */
+struct sequence *sequence_allocate(int64_t length, bool of_runs, int64_t run_size);
 /* Leaves the loop empty. */
 void loop_release(struct loop *loop);
-/* The lowest address of data, and the one past the highest. */
-void loop_bounds(const struct loop *loop, int64_t *low, int64_t *high);
 /* Whether each byte of the packed form lies above the one before it. */
 bool loop_is_ascending(const struct loop *loop);
 /* Whether no run begins below the one before it. Runs may overlap. */

@@ -111,8 +111,8 @@ int64_t buffer_unpack_external(const struct buffer *to, const void *external, in
     return state.offset;
 }
 
-int datatype_pack_size(const char *representation, int64_t count, const struct datatype *type,
-                       int64_t *size) {
+SHORT_PATH int datatype_pack_size(const char *representation, int64_t count,
+                                  const struct datatype *type, int64_t *size) {
     if (representation && strcmp(representation, "external32") != 0)
         return error_raise(MPI_ERR_UNSUPPORTED_DATAREP,
                            "cannot pack as \"%.64s\"; the only representation is \"external32\"",
@@ -124,7 +124,8 @@ int datatype_pack_size(const char *representation, int64_t count, const struct d
     return MPI_SUCCESS;
 }
 
-static int check_room(const void *packed, int64_t capacity, int64_t position, int64_t size) {
+static ALWAYS_INLINE int check_room(const void *packed, int64_t capacity, int64_t position,
+                                    int64_t size) {
     if (position < 0 || position > capacity)
         return error_raise(MPI_ERR_ARG,
                            "position %" PRId64 " is outside the packed buffer of %" PRId64 " bytes",
@@ -151,30 +152,41 @@ static void convert_all(enum direction direction, const struct buffer *data,
     host_view_close(items, direction == PACKING ? NULL : data);
 }
 
-static int move(enum direction direction, const char *representation, const struct buffer *data,
-                const char *packed, int64_t capacity, int64_t *position) {
-    int64_t size;
-    TRY(datatype_pack_size(representation, data->count, data->type, &size));
+static NOINLINE void move_slowly(enum direction direction, bool is_external, struct buffer data,
+                                 struct buffer bytes) {
+    if (is_external)
+        convert_all(direction, &data, &bytes);
+    else if (direction == PACKING)
+        buffer_copy(&bytes, &data, bytes.count);
+    else
+        buffer_copy(&data, &bytes, bytes.count);
+}
+
+static ALWAYS_INLINE int move(enum direction direction, const char *representation,
+                              struct buffer data, const char *packed, int64_t capacity,
+                              int64_t *position) {
+    int64_t size = 0;
+    TRY(datatype_pack_size(representation, data.count, data.type, &size));
     TRY(check_room(packed, capacity, *position, size));
     if (size == 0) return MPI_SUCCESS;
     struct buffer bytes = buffer_of_user(packed + *position, size, datatype_byte);
     if (buffer_is_unusable(&bytes)) return MPI_ERR_BUFFER;
-    if (representation)
-        convert_all(direction, data, &bytes);
-    else if (direction == PACKING)
-        buffer_copy(&bytes, data, size);
-    else
-        buffer_copy(data, &bytes, size);
     *position += size;
+    if (representation || buffer_is_on_device(&bytes))
+        move_slowly(direction, representation, data, bytes);
+    else if (direction == PACKING)
+        buffer_pack(&data, 0, bytes.raw_address, size);
+    else
+        buffer_unpack(&data, 0, bytes.raw_address, size);
     return MPI_SUCCESS;
 }
 
-int datatype_pack(const char *representation, struct buffer from, void *packed, int64_t capacity,
-                  int64_t *position) {
-    return move(PACKING, representation, &from, packed, capacity, position);
+SHORT_PATH int datatype_pack(const char *representation, struct buffer from, void *packed,
+                             int64_t capacity, int64_t *position) {
+    return move(PACKING, representation, from, packed, capacity, position);
 }
 
-int datatype_unpack(const char *representation, const void *packed, int64_t capacity,
-                    int64_t *position, struct buffer to) {
-    return move(UNPACKING, representation, &to, packed, capacity, position);
+SHORT_PATH int datatype_unpack(const char *representation, const void *packed, int64_t capacity,
+                               int64_t *position, struct buffer to) {
+    return move(UNPACKING, representation, to, packed, capacity, position);
 }

@@ -23,10 +23,18 @@ struct recipe {
     struct datatype *const *types; /* retained */
 };
 
+/* Whether any number of items is a run that starts at their address, and its ends are the bounds.
+ */
+static inline bool datatype_is_plain(const struct datatype *type) {
+    return type->dense && type->true_lb == 0 && type->size > 0 && !type->has_lb && !type->has_ub;
+}
+
 /* Makes the type that a valid recipe describes, with one reference and no user's handle. */
 int datatype_create(const struct recipe *recipe, struct datatype **result);
 /* Fills in the layout, sizes and bounds from the type's own recipe. */
 int datatype_compile(struct datatype *type);
+/* For an indexed type or a struct: makes the layout if every block is a plain run of bytes. */
+bool recipe_compile_runs(const struct recipe *recipe, struct loop *layout);
 /* Sets the size, the true bounds and `dense`, which follow from the layout and the extent. */
 void datatype_measure(struct datatype *type);
 /* An empty derived type with one reference. */

@@ -46,9 +46,9 @@ static ALWAYS_INLINE void visit_run(struct walk *walk, uintptr_t at, int64_t siz
         return;
     }
     if (walk->action == PACK)
-        copy_run(walk->packed, (char *)at, size);
+        copy_bytes(walk->packed, (char *)at, size);
     else
-        copy_run((char *)at, walk->packed, size);
+        copy_bytes((char *)at, walk->packed, size);
     advance(walk, size);
 }
 
@@ -67,11 +67,17 @@ static void copy_records(struct walk *walk, const struct loop *loop, uintptr_t a
     for (int64_t done = 0; done < count; done += RECORD_BATCH) {
         int64_t batch = min64(RECORD_BATCH, count - done);
         for (int64_t i = 0; i < body->length; i++)
-            copy_column(walk, body->starts[i], loop->size,
+            copy_column(walk, sequence_start(body, i), loop->size,
                         at + done * loop->stride + body->displacements[i], loop->stride,
-                        body->starts[i + 1] - body->starts[i], batch);
+                        sequence_entry_size(body, i), batch);
         advance(walk, batch * loop->size);
     }
+}
+
+static ALWAYS_INLINE void copy_row(struct walk *walk, const struct loop *row, uintptr_t at,
+                                   int64_t count) {
+    copy_column(walk, 0, row->size, at, row->stride, row->size, count);
+    advance(walk, count * row->size);
 }
 
 /* Returns how many of `count` whole items it copied: all, or none if no fast loop fits them. */
@@ -79,8 +85,13 @@ static NOINLINE int64_t copy_items(struct walk *walk, const struct loop *loop, u
                                    int64_t count) {
     const struct sequence *body = loop->body;
     if (!body) {
-        copy_column(walk, 0, loop->size, at, loop->stride, loop->size, count);
-        advance(walk, count * loop->size);
+        copy_row(walk, loop, at, count);
+        return count;
+    }
+    const struct loop *row = body->loops;
+    if (row && body->length == 1 && !row->body) { /* as in a face of a three-dimensional array */
+        for (int64_t i = 0; i < count; i++)
+            copy_row(walk, row, at + i * loop->stride + row->displacement, row->count);
         return count;
     }
     if (count < 4 || body->loops || body->length > RECORD_FIELDS || loop->size > RECORD_BYTES)
@@ -89,24 +100,22 @@ static NOINLINE int64_t copy_items(struct walk *walk, const struct loop *loop, u
     return count;
 }
 
-static NOINLINE void walk_runs(struct walk *shared, const struct sequence *body, uintptr_t at,
+static NOINLINE void walk_runs(struct walk *walk, const struct sequence *body, uintptr_t at,
                                int64_t i, int64_t skip) {
-    struct walk walk = *shared; /* a local copy stays in registers, since no store can alias it */
-    const int64_t *starts = body->starts, *displacements = body->displacements;
-    visit_run(&walk, at + displacements[i] + skip, starts[i + 1] - starts[i] - skip);
-    i++;
-    if (body->run_size && walk.action != LIST) {
-        int64_t count = min64(body->length - i, walk.left / body->run_size);
-        if (walk.action == PACK)
-            copy_gather(walk.packed, at, displacements + i, body->run_size, count);
-        else
-            copy_scatter(walk.packed, at, displacements + i, body->run_size, count);
-        advance(&walk, count * body->run_size);
-        i += count;
+    if (skip) {
+        visit_run(walk, at + body->displacements[i] + skip, sequence_entry_size(body, i) - skip);
+        i++;
     }
-    for (int64_t length = body->length; i < length && walk.left > 0; i++)
-        visit_run(&walk, at + displacements[i], starts[i + 1] - starts[i]);
-    *shared = walk;
+    if (walk->action != LIST) {
+        int64_t start = sequence_start(body, i), end = body->length;
+        if (walk->left < sequence_start(body, end) - start)
+            end = sequence_find(body, start + walk->left);
+        (walk->action == PACK ? copy_gather : copy_scatter)(walk->packed, at, body, i, end);
+        advance(walk, sequence_start(body, end) - start);
+        i = end;
+    }
+    for (; i < body->length && walk->left > 0; i++)
+        visit_run(walk, at + body->displacements[i], sequence_entry_size(body, i));
 }
 
 static void walk_loop(struct walk *walk, const struct loop *loop, uintptr_t base, int64_t skip);
@@ -119,7 +128,7 @@ static ALWAYS_INLINE void walk_item(struct walk *walk, const struct loop *loop, 
         return;
     }
     int64_t i = skip ? sequence_find(body, skip) : 0;
-    skip -= body->starts[i];
+    skip -= sequence_start(body, i);
     if (!body->loops)
         walk_runs(walk, body, at, i, skip);
     else
@@ -150,31 +159,39 @@ static void walk_loop(struct walk *walk, const struct loop *loop, uintptr_t base
 static void walk_buffer(struct walk *walk, const struct buffer *buffer, int64_t offset) {
     const struct datatype *type = buffer->type;
     if (walk->left <= 0 || buffer->count == 0 || type->size == 0) return;
-    struct loop all = type->layout, item = type->layout;
-    int64_t starts[] = {0, type->size};
-    struct sequence body = {.length = 1, .starts = starts, .loops = &item};
-    if (!loop_try_repeat(&all, buffer->count, type->extent))
-        all = (struct loop){0, buffer->count, type->extent, type->size, &body};
-    walk_loop(walk, &all, (uintptr_t)buffer->raw_address, offset);
+    uintptr_t base = (uintptr_t)buffer->raw_address;
+    struct loop all = type->layout;
+    if (loop_try_repeat(&all, buffer->count, type->extent))
+        return walk_loop(walk, &all, base, offset);
+    struct sequence body = {.length = 1, .starts = (int64_t[]){0, type->size}, .loops = &all};
+    walk_loop(walk, &(struct loop){0, buffer->count, type->extent, type->size, &body}, base,
+              offset);
+}
+
+static NOINLINE void move_scattered(enum direction direction, const struct buffer *buffer,
+                                    int64_t offset, char *packed, int64_t size) {
+    if (buffer_is_on_device(buffer)) return device_move(direction, buffer, offset, packed, size);
+    struct walk walk = {direction == PACKING ? PACK : UNPACK, .left = size, .packed = packed};
+    const struct loop *row = &buffer->type->layout;
+    /* One whole vector, the commonest case, needs no walk. */
+    if (!row->body && buffer->count == 1 && size == buffer->type->size)
+        copy_row(&walk, row, (uintptr_t)buffer->raw_address + row->displacement, row->count);
+    else
+        walk_buffer(&walk, buffer, offset);
 }
 
 void buffer_pack(const struct buffer *from, int64_t offset, void *packed, int64_t size) {
-    if (buffer_is_on_device(from))
-        device_move(PACKING, from, offset, packed, size);
-    else if (likely(from->type->dense))
-        copy_run(packed, buffer_byte(from, offset), size);
+    if (!buffer_is_on_device(from) && buffer_is_contiguous(from))
+        copy_bytes(packed, buffer_byte(from, offset), size);
     else
-        walk_buffer(&(struct walk){.action = PACK, .left = size, .packed = packed}, from, offset);
+        move_scattered(PACKING, from, offset, packed, size);
 }
 
 void buffer_unpack(const struct buffer *to, int64_t offset, const void *packed, int64_t size) {
-    if (buffer_is_on_device(to))
-        device_move(UNPACKING, to, offset, (void *)packed, size);
-    else if (likely(to->type->dense))
-        copy_run(buffer_byte(to, offset), packed, size);
+    if (!buffer_is_on_device(to) && buffer_is_contiguous(to))
+        copy_bytes(buffer_byte(to, offset), packed, size);
     else
-        walk_buffer(&(struct walk){.action = UNPACK, .left = size, .packed = (char *)packed}, to,
-                    offset);
+        move_scattered(UNPACKING, to, offset, (char *)packed, size);
 }
 
 static NOINLINE void copy_through_packed(const struct buffer *to, const struct buffer *from,

@@ -50,7 +50,7 @@ static int64_t *write_sequences(int64_t *out, const struct sequence *body, int64
             out = write_loop(out, &body->loops[i]);
         } else {
             *out++ = body->displacements[i];
-            *out++ = body->starts[i + 1] - body->starts[i];
+            *out++ = sequence_entry_size(body, i);
         }
     }
     ++*written;
