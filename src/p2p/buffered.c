@@ -205,7 +205,7 @@ static int send_from_buffer(struct comm *comm, struct buffer data, int rank, int
     return error;
 }
 
-int buffered_send(struct comm *comm, struct buffer data, int rank, int tag) {
+static NOINLINE int send_in_general(struct comm *comm, struct buffer data, int rank, int tag) {
     if (unlikely(comm->messages.fault)) return p2p_check_team(&comm->messages);
     if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
     TRY(p2p_check_peer(group_peer(comm->messages.remote, rank)));
@@ -215,8 +215,22 @@ int buffered_send(struct comm *comm, struct buffer data, int rank, int tag) {
     return error;
 }
 
-int buffered_isend(struct comm *comm, struct buffer data, int rank, int tag,
-                   struct request **request) {
+static bool is_idle_with_room(const struct send_buffer *buffer, int64_t size) {
+    return buffer && list_is_empty(&buffer->by_age) &&
+           (is_automatic(buffer) || size <= buffer->size - (int64_t)sizeof(struct bsend_block));
+}
+
+/* A message that can leave at once needs no block. One that the buffer might have no room for takes
+ * the general way, so that a program's mistake shows in every run. */
+SHORT_PATH int buffered_send(struct comm *comm, struct buffer data, int rank, int tag) {
+    if (is_idle_with_room(buffer_for(comm), buffer_size(&data)) &&
+        p2p_try_send(&comm->messages, data, rank, tag))
+        return MPI_SUCCESS;
+    return send_in_general(comm, data, rank, tag);
+}
+
+SHORT_PATH int buffered_isend(struct comm *comm, struct buffer data, int rank, int tag,
+                              struct request **request) {
     *request = &request_finished;
     return buffered_send(comm, data, rank, tag);
 }

@@ -6,10 +6,14 @@
  *
  *   packet:  | header | run | data | run | data | long run |      next message:  | data |
  *
+ * A partition that leaves early gains only if the program then works on others. So a sender that
+ * marked all its partitions in a burst the last time now holds them until the last is ready, or
+ * until the next poll, and sends them as one run.
+ *
  * A message for each of a million tiny partitions would be slow, and would fill the memory of a
- * sender whose receiver is late. So after the first PROMPT_PACKETS of a start, small partitions
- * wait until they add up to a fair size, until the last is ready, or until the next poll. And no
- * more than MESSAGE_LIMIT messages are under way at once.
+ * sender whose receiver is late. So after the first PROMPT_PACKETS of a start, small partitions are
+ * held in the same way until they add up to a fair size. And no more than MESSAGE_LIMIT messages
+ * are under way at once.
  *
  * Two partitioned requests match by the order in which they were made, not started. So the n-th for
  * a given rank and tag gets a context of its own, which both ends derive from n. */
@@ -27,6 +31,7 @@ enum {
     PROMPT_PACKETS = 256,
     FAIR_SIZE = 16 << 10,
     MESSAGE_LIMIT = 256,
+    BURST_GAP_NS = 250, /* on average; sending a partition by itself takes as long */
 };
 
 /* How the sender has cut its buffer. The receiver may have cut its own differently. */
@@ -43,8 +48,9 @@ struct partition_message {
     struct partitioned *owner;
     struct request *request;
     struct list node;
-    struct partition_run run; /* at a receiver, the long run that this is; no count for a packet */
+    struct partition_run run; /* at a receiver, the long run that this is */
     bool is_staged;           /* the run is received into `bytes`, and then unpacked */
+    bool is_packet;
     char bytes[];
 };
 
@@ -58,6 +64,7 @@ struct partitioned {
     uint64_t *done;
     struct list messages;
     int message_count;
+    struct partition_message *spare_packet;
     int error; /* the first of this start */
 
     /* Of a send. */
@@ -65,6 +72,8 @@ struct partitioned {
     uint64_t *unsent; /* a bit for each partition that is ready and has not left */
     int unsent_count, lowest_unsent;
     int packets_sent;
+    bool expects_burst;
+    int64_t away_ns, left_ns; /* the program's time between partitions; when it last began */
     struct task task;
 
     /* Of a receive: the sender's partitions that no packet has listed yet; -1 before the first. */
@@ -79,16 +88,16 @@ static size_t bitmap_size(int64_t bits) {
     return (size_t)(bits / 64 + 1) * sizeof(uint64_t);
 }
 
-static void bitmap_fill(uint64_t *bitmap, int64_t first, int64_t end, bool value) {
-    for (int64_t count; first < end; first += count) {
-        count = min64(end - first, 64 - first % 64);
+static inline void bitmap_fill(uint64_t *bitmap, uint64_t first, uint64_t end, bool value) {
+    for (uint64_t count; first < end; first += count) {
+        count = min64((int64_t)(end - first), (int64_t)(64 - first % 64));
         uint64_t mask = UINT64_MAX >> (64 - count) << first % 64;
         bitmap[first / 64] = value ? bitmap[first / 64] | mask : bitmap[first / 64] & ~mask;
     }
 }
 
 /* The first bit from `first` on that has the value, or else `end`. */
-static int64_t bitmap_find(const uint64_t *bitmap, int64_t first, int64_t end, bool value) {
+static inline int64_t bitmap_find(const uint64_t *bitmap, int64_t first, int64_t end, bool value) {
     for (; first < end; first += 64 - first % 64) {
         uint64_t rest = (value ? bitmap[first / 64] : ~bitmap[first / 64]) >> first % 64;
         if (rest) return min64(first + __builtin_ctzll(rest), end);
@@ -107,6 +116,21 @@ static struct partition_message *message_make(struct partitioned *both, int64_t 
     else
         note_error(both, MPI_ERR_NO_MEM);
     return message;
+}
+
+static struct partition_message *packet_make(struct partitioned *both) {
+    struct partition_message *packet = both->spare_packet;
+    both->spare_packet = NULL;
+    if (!packet && (packet = message_make(both, PACKET_LIMIT))) packet->is_packet = true;
+    if (packet) packet->request = NULL;
+    return packet;
+}
+
+static void message_free(struct partition_message *message) {
+    if (message->is_packet && !message->owner->spare_packet)
+        message->owner->spare_packet = message;
+    else
+        free(message);
 }
 
 static void message_track(struct partition_message *message, void (*done)(struct request *)) {
@@ -135,7 +159,7 @@ static void describe_messages(struct request *request, struct wait_account *acco
 static void send_ended(struct partition_message *message) {
     note_error(message->owner, message->request->status.error);
     request_destroy(message->request);
-    free(message);
+    message_free(message);
 }
 
 static void on_sent(struct request *request) {
@@ -150,7 +174,7 @@ static void send_message(struct partition_message *message, struct buffer data) 
     note_error(send,
                p2p_isend(&send->team, data, leg->rank, leg->tag, SEND_STANDARD, &message->request));
     if (!message->request)
-        free(message);
+        message_free(message);
     else if (request_is_pending(message->request))
         message_track(message, on_sent);
     else
@@ -168,7 +192,9 @@ static void send_packet(struct partitioned *send) {
     const struct buffer *data = &send->compound.legs[SENDING].data;
     int64_t partition_size = send->sender.partition_size, used = sizeof send->sender;
     struct partition_run long_run = {0};
-    char bytes[PACKET_LIMIT];
+    struct partition_message *message = packet_make(send);
+    if (!message) return;
+    char *bytes = message->bytes;
     memcpy(bytes, &send->sender, sizeof send->sender);
     while (send->unsent_count && !long_run.count) {
         struct partition_run run = first_unsent_run(send);
@@ -183,8 +209,7 @@ static void send_packet(struct partitioned *send) {
         send->unsent_count -= run.count;
     }
     send->packets_sent++;
-    struct partition_message *message = message_make(send, used);
-    if (message) send_message(message, buffer_of_bytes(memcpy(message->bytes, bytes, used), used));
+    send_message(message, buffer_of_bytes(bytes, used));
     if (long_run.count && !send->error && (message = message_make(send, 0)))
         send_message(message, buffer_slice(*data, long_run.first * send->partition_items,
                                            long_run.count * send->partition_items));
@@ -206,6 +231,7 @@ static int start_send(struct request *request) {
     memset(send->done, 0, bitmap_size(send->partitions));
     memset(send->unsent, 0, bitmap_size(send->partitions));
     send->unready = send->lowest_unsent = send->partitions;
+    send->away_ns = send->left_ns = 0;
     send->error = send->unsent_count = send->packets_sent = 0;
     if (send->partitions) return MPI_SUCCESS;
     send_packet(send); /* the receiver must hear that there are none */
@@ -253,7 +279,7 @@ static bool receive_message(struct partition_message *message, struct buffer dat
     if (message->request)
         message_track(message, on_received);
     else
-        free(message);
+        message_free(message);
     return false;
 }
 
@@ -269,7 +295,7 @@ static bool has_succeeded(struct partition_message *message) {
 static void long_run_received(struct partition_message *message) {
     if (has_succeeded(message))
         run_arrived(message->owner, message->run, message->is_staged ? message->bytes : NULL);
-    free(message);
+    message_free(message);
 }
 
 /* A run that starts or ends inside one of this side's scattered items needs a copy. */
@@ -287,12 +313,12 @@ static void receive_long_run(struct partitioned *receive, struct partition_run r
 }
 
 static void read_packet(struct partitioned *receive, const char *next, const char *end) {
-    if (receive->unlisted < 0) {
+    if (!receive->done) {
         memcpy(&receive->sender, next, sizeof receive->sender);
-        receive->unlisted = receive->sender.partitions;
         receive->done = calloc(1, bitmap_size(receive->sender.partitions));
         if (!receive->done) return note_error(receive, MPI_ERR_NO_MEM);
     }
+    if (receive->unlisted < 0) receive->unlisted = receive->sender.partitions;
     for (next += sizeof receive->sender; next < end;) {
         struct partition_run run;
         memcpy(&run, next, sizeof run);
@@ -308,14 +334,14 @@ static void read_packet(struct partitioned *receive, const char *next, const cha
 static void packet_received(struct partition_message *message) {
     int64_t size = message->request->status.bytes;
     if (has_succeeded(message)) read_packet(message->owner, message->bytes, message->bytes + size);
-    free(message);
+    message_free(message);
 }
 
 /* Keeps one packet's receive posted until all partitions are listed. A later packet belongs to the
  * next start. */
 static void receive_packets(struct partitioned *receive) {
     while (receive->unlisted && !receive->error) {
-        struct partition_message *message = message_make(receive, PACKET_LIMIT);
+        struct partition_message *message = packet_make(receive);
         if (!message || !receive_message(message, buffer_of_bytes(message->bytes, PACKET_LIMIT)))
             return;
         packet_received(message);
@@ -339,7 +365,7 @@ static void complete_if_received(struct partitioned *receive) {
 static void on_received(struct request *request) {
     struct partition_message *message = message_untrack(request);
     struct partitioned *receive = message->owner;
-    if (message->run.count) {
+    if (!message->is_packet) {
         long_run_received(message);
     } else {
         packet_received(message);
@@ -350,8 +376,7 @@ static void on_received(struct request *request) {
 
 static int start_receive(struct request *request) {
     struct partitioned *receive = partitioned_of(request);
-    free(receive->done);
-    receive->done = NULL;
+    if (receive->done) memset(receive->done, 0, bitmap_size(receive->sender.partitions));
     receive->error = MPI_SUCCESS;
     receive->unlisted = receive->compound.legs[RECEIVING].rank == MPI_PROC_NULL ? 0 : -1;
     receive_packets(receive);
@@ -382,6 +407,7 @@ static void settle(struct request *request) {
 static void free_request(struct request *request) {
     struct partitioned *both = partitioned_of(request);
     if (!both->unsent) free(both->done); /* a sender's bitmaps follow its record */
+    free(both->spare_packet);
     p2p_team_close(&both->team, true);
     compound_free(request);
 }
@@ -464,12 +490,24 @@ static int mark_ready(struct request *request, int low, int high) {
     return MPI_SUCCESS;
 }
 
+static bool is_worth_holding(const struct partitioned *send) {
+    return send->expects_burst || (send->packets_sent >= PROMPT_PACKETS &&
+                                   send->unsent_count * send->sender.partition_size < FAIR_SIZE);
+}
+
 static void send_now_or_later(struct partitioned *send) {
-    if (send->packets_sent < PROMPT_PACKETS || !send->unready ||
-        send->unsent_count * send->sender.partition_size >= FAIR_SIZE)
-        send_ready(&send->task);
-    else
-        task_schedule(team_engine(&send->team), &send->task);
+    if (send->unready && is_worth_holding(send)) {
+        if (!send->left_ns) send->left_ns = clock_ns();
+        return task_schedule(team_engine(&send->team), &send->task);
+    }
+    if (send->left_ns) send->away_ns += clock_ns() - send->left_ns;
+    if (!send->unready) {
+        send->expects_burst =
+            send->left_ns && send->away_ns < (int64_t)send->partitions * BURST_GAP_NS;
+        return send_ready(&send->task);
+    }
+    send_ready(&send->task);
+    send->left_ns = clock_ns();
 }
 
 int partitioned_ready_range(int low, int high, struct request *request) {

@@ -22,7 +22,8 @@ static int *shuffled(int count) {
 }
 
 /* The sender marks one partition, and no more until the receiver has seen all that this completes.
- * The receiver's items are `item` bytes with a gap after each. */
+ * The receiver's items are `item` bytes with a gap after each. The second round follows bursts,
+ * after which the sender holds partitions until it polls. */
 static void one_at_a_time(int size, int send_partitions, int receive_partitions, int item) {
     int *order = shuffled(send_partitions);
     int sent_size = size / send_partitions, received_size = size / receive_partitions;
@@ -62,6 +63,12 @@ static void one_at_a_time(int size, int send_partitions, int receive_partitions,
             give_go(0);
         }
         MPI_Wait(&request, MPI_STATUS_IGNORE);
+        for (int burst = 0; burst < 3; burst++) {
+            MPI_Start(&request);
+            for (int i = 0; i < send_partitions && world_rank == 0; i++)
+                MPI_Pready(order[i], request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
     }
     MPI_Request_free(&request);
     MPI_Type_free(&bytes);
