@@ -125,43 +125,60 @@ static bool may_aggregate(const struct file *file, int flags) {
     return flags & IO_ALL && file_team(file)->size > 1 && !file->atomic && choice != CHOICE_DISABLE;
 }
 
-int file_access_start(struct file *file, int flags, int64_t offset, struct buffer data,
-                      struct request **request) {
+static int check_access(const struct file *file, int flags) {
     TRY(file_check_mode(file, flags));
-    if (flags & IO_ALL) TRY(file_check_no_split(file));
-    struct io_access access = access_of(file, flags, data);
-    int error = place(&access, flags, offset);
-    bool together = may_aggregate(file, flags);
-    if (error && !together) return access_finish(&access, error, NULL);
-    return io_request_start(&access, together, together ? error : access_move_alone(&access),
-                            request);
+    return flags & IO_ALL ? file_check_no_split(file) : MPI_SUCCESS;
 }
 
-int file_access(struct file *file, int flags, int64_t offset, struct buffer data,
-                struct status *status) {
-    if (may_aggregate(file, flags)) {
-        struct request *request;
-        TRY(file_access_start(file, flags, offset, data, &request));
-        return io_request_wait(request, status);
-    }
-    TRY(file_check_mode(file, flags));
-    if (flags & IO_ALL) TRY(file_check_no_split(file));
-    struct io_access access = access_of(file, flags, data);
-    int error = place(&access, flags, offset);
-    error = access_finish(&access, error ? error : access_move_alone(&access), status);
-    if (!(flags & IO_ALL)) return error;
-    /* Programs rely on a collective access waiting for all members, as Open MPI's does. */
+/* Programs rely on a collective access waiting for all members, as Open MPI's does. One that may be
+ * aggregated has done that already. Passes on `error`. */
+static int meet_members(struct file *file, int flags, int error) {
+    if (!(flags & IO_ALL) || may_aggregate(file, flags)) return error;
     struct saved_sentence sentence;
     sentence_save(&sentence, error);
     TRY(file_agree(file, MPI_SUCCESS));
     return error ? error_raise(error, "%s", sentence.text) : MPI_SUCCESS;
 }
 
+/* `error` is the outcome of placing the access. */
+static int run_to_end(struct io_access *access, int flags, int error, struct status *status) {
+    if (may_aggregate(access->file, flags)) {
+        struct request *request;
+        TRY(io_request_start(access, IO_BLOCKING_COLLECTIVE, error, &request));
+        return io_request_wait(request, status);
+    }
+    error = access_finish(access, error ? error : access_move_alone(access), status);
+    return meet_members(access->file, flags, error);
+}
+
+int file_access(struct file *file, int flags, int64_t offset, struct buffer data,
+                struct status *status) {
+    TRY(check_access(file, flags));
+    struct io_access access = access_of(file, flags, data);
+    return run_to_end(&access, flags, place(&access, flags, offset), status);
+}
+
+static enum io_request_form nonblocking_form(const struct file *file, int flags) {
+    return may_aggregate(file, flags) ? IO_COLLECTIVE : IO_INDEPENDENT;
+}
+
+int file_access_start(struct file *file, int flags, int64_t offset, struct buffer data,
+                      struct request **request) {
+    TRY(check_access(file, flags));
+    struct io_access access = access_of(file, flags, data);
+    int error = place(&access, flags, offset);
+    if (error && !may_aggregate(file, flags)) return access_finish(&access, error, NULL);
+    return io_request_start(&access, nonblocking_form(file, flags), error, request);
+}
+
+/* A program calls no _end after a _begin that has failed, so such a one does its whole part. */
 int file_access_begin(struct file *file, int flags, int64_t offset, struct buffer data) {
-    struct status status;
-    TRY(file_access(file, flags, offset, data, &status));
+    TRY(check_access(file, flags));
+    struct io_access access = access_of(file, flags, data);
+    int error = place(&access, flags, offset);
+    if (error) return run_to_end(&access, flags, error, NULL);
+    TRY(io_request_start(&access, nonblocking_form(file, flags), error, &file->split_request));
     file->split_flags = flags;
-    file->split_status = status;
     return MPI_SUCCESS;
 }
 
@@ -170,8 +187,7 @@ int file_access_end(struct file *file, int flags, struct status *status) {
         return error_raise(MPI_ERR_IO, "the matching _begin has not been called on \"%.256s\"",
                            file->name);
     file->split_flags = 0;
-    if (status) *status = file->split_status;
-    return MPI_SUCCESS;
+    return meet_members(file, flags, io_request_wait(file->split_request, status));
 }
 
 static int find_target(struct file *file, int64_t current, int64_t offset, int whence,

@@ -22,10 +22,11 @@ int access_move_alone(struct io_access *access);
 /* Converts what was read, fills in the status and frees the rest. Passes on `error`. */
 int access_finish(struct io_access *access, int error, struct status *status);
 
-/* Takes the access over, and gives a request for it. A `collective` one takes part in the exchanges
- * even if `error` says that it has failed, so that no other member is left waiting. Any other has
- * moved its data already, and its request is complete. */
-int io_request_start(struct io_access *access, bool collective, int error,
+enum io_request_form { IO_INDEPENDENT, IO_COLLECTIVE, IO_BLOCKING_COLLECTIVE };
+
+/* Takes the access over, and gives a request for it. A collective one takes part in the exchanges
+ * even if `error` says that it has failed, so that no other member is left waiting. */
+int io_request_start(struct io_access *access, enum io_request_form form, int error,
                      struct request **request);
 /* Waits for such a request, and frees it. */
 int io_request_wait(struct request *request, struct status *status);

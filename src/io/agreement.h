@@ -31,6 +31,6 @@ int file_agree(struct file *file, int error);
 /* Also fails, with MPI_ERR_NOT_SAME, unless all give the same value for the argument `what`. */
 int file_agree_on(struct file *file, int error, const char *what, int64_t value);
 
-/* Waits for the nonblocking collective accesses. Any other collective step must follow this or an
- * agreement, since their messages share its context. */
+/* Waits for the nonblocking accesses. Any other collective step must follow this or an agreement,
+ * since the messages of the collective ones share its context. */
 MUST_USE int file_drain(struct file *file);

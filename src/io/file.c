@@ -12,6 +12,7 @@
 #include "io/representation.h"
 #include "io/shared.h"
 #include "io/storage.h"
+#include "io/worker.h"
 #include "p2p/p2p.h"
 
 #include <fcntl.h>
@@ -56,6 +57,7 @@ static void destroy(struct object *object) {
  * shared_state_close(). */
 static int release_resources(struct file *file, bool is_idle) {
     int error = shared_state_close(file, is_idle);
+    if (file->split_flags) request_destroy(file->split_request);
     storage_close(file);
     view_release(&file->view);
     comm_release(file->comm);
@@ -124,6 +126,7 @@ int file_open(struct comm *comm, const char *name, int mode, const struct info *
         return error;
     }
     list_init(&file->operations);
+    list_init(&file->independents);
     list_append(&open_files, &file->node);
     error = comm_dup_private(comm, FIRST_CHANNEL, &file->comm);
     if (!error) error = open_everywhere(file, name, info);
@@ -175,6 +178,7 @@ void files_finalize(void) {
         release_resources(file, false);
         object_release(&file->object);
     }
+    io_worker_stop();
     representations_finalize();
 }
 

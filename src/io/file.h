@@ -1,7 +1,8 @@
 /* The record of an open file, and the MPI calls on files.
  *
  * Every file is on channel 0, and these calls hold the whole process. What goes on between calls is
- * done by tasks of `process_engine`; completion callbacks only schedule those. */
+ * done by tasks, of `process_engine` or of io/worker.h; completion callbacks only schedule those.
+ */
 #pragma once
 
 #include "datatype/datatype.h"
@@ -38,9 +39,10 @@ struct file {
     char *name;
     char *delete_path; /* at rank 0, for MPI_MODE_DELETE_ON_CLOSE */
     int fd, mode;
-    enum nfs_access nfs;
+    /* An access holds no lock while it moves data, so the two fields that it sets are atomic. */
+    _Atomic enum nfs_access nfs;
+    atomic_bool unsynced;              /* this rank has changed the file since it last synced */
     struct nfs_version cached_version; /* for NFS_UNCHANGED */
-    bool unsynced;                     /* this rank has changed the file since it last synced */
     bool atomic;
     struct file_hints hints;
     struct file_view view;
@@ -48,9 +50,10 @@ struct file {
     struct file_shared_state *shared;
     int *aggregators; /* every rank, in the order in which they are chosen */
     int host_count;
-    struct list operations; /* collective accesses, oldest first; only the oldest runs */
-    int split_flags;        /* the flags of the split collective that has begun, or 0 */
-    struct status split_status;
+    struct list operations;   /* collective accesses, oldest first; only the oldest runs */
+    struct list independents; /* nonblocking accesses that need no other rank */
+    int split_flags; /* the flags of the split collective that has begun, or 0 */
+    struct request *split_request;
     struct list node; /* among the open files */
 };
 

@@ -85,7 +85,7 @@ static int move_piece(struct io_access *access, char *direct, char *stage, bool 
     return error;
 }
 
-static int move_all(struct io_access *access) {
+static int move_pieces(struct io_access *access) {
     struct workspace stage = {0};
     TRY(storage_revalidate(access->file));
     struct buffer memory = buffer_flattened(access->memory);
@@ -94,6 +94,14 @@ static int move_all(struct io_access *access) {
     int error = MPI_SUCCESS;
     for (bool more = true; more && !error;) error = move_piece(access, direct, stage.bytes, &more);
     workspace_return(&stage);
+    return error;
+}
+
+/* Packing and the system calls need no lock, so other threads keep their speed meanwhile. */
+static int move_all(struct io_access *access) {
+    struct call suspended = call_suspend();
+    int error = move_pieces(access);
+    call_resume(suspended);
     return error;
 }
 

@@ -4,17 +4,21 @@
  *   share_summaries -> decide -> open_round -> describe -> exchange -> close_round
  *                                    ^------------- end_or_continue <-------'
  *
- * The stages make datatypes and use the process's workspaces, so their task takes the whole
- * process. It gives that up during each system call.
+ * An independent access is a single stage. Stages make datatypes, so their task takes the whole
+ * process, and gives that up during each system call. For a nonblocking access that is not small
+ * the task runs on the thread of worker.h, while the progress thread moves the messages.
  *
  * Each round starts at the lowest byte that any member has left, so gaps in the file cost nothing.
- * A file's operations run one at a time, in the order in which they were started. */
+ * A file's collective accesses run one at a time, in the order in which they were started. */
 #include "coll/schedule/request.h"
+#include "base/report.h"
 #include "coll/coll.h"
 #include "coll/collective.h"
+#include "config/parameters.h"
 #include "io/agreement.h"
 #include "io/representation.h"
 #include "io/round.h"
+#include "io/worker.h"
 #include "observe/counters.h"
 #include "p2p/p2p.h"
 
@@ -23,6 +27,7 @@
 enum {
     SMALL_RUN = 32 << 10, /* longer runs are worth a system call each */
     SAMPLED_RUNS = 16,
+    SMALL_ACCESS = 64 << 10, /* is copied in about the time that waking a thread takes */
     NARROWEST_DOMAIN = 64 << 10,
 };
 
@@ -39,7 +44,8 @@ typedef void io_stage(struct io_request *operation);
 struct io_request {
     struct request request;
     struct task task;
-    struct list node; /* in the file's queue */
+    bool is_on_worker;
+    struct list node; /* in one of the file's two lists */
     struct io_access access;
     io_stage *next;
     struct request *awaited;
@@ -165,9 +171,13 @@ static void open_round(struct io_request *operation) {
                    describe);
 }
 
+static void move_alone(struct io_request *operation) {
+    note(operation, access_move_alone(&operation->access));
+}
+
 /* As after an aggregated write, no member leaves before all the data is in the file. */
 static void move_unaggregated(struct io_request *operation) {
-    note(operation, access_move_alone(&operation->access));
+    move_alone(operation);
     if (operation->access.writing)
         run_collective(operation, (struct collective){.kind = COLL_BARRIER}, NULL);
 }
@@ -239,6 +249,13 @@ static struct io_request *first_operation(const struct file *file) {
     return container_of(file->operations.next, struct io_request, node);
 }
 
+static void resume(struct io_request *operation) {
+    if (operation->is_on_worker)
+        io_worker_submit(&operation->task);
+    else
+        task_schedule(process_engine, &operation->task);
+}
+
 static void finish(struct io_request *operation) {
     struct file *file = operation->access.file;
     struct status *status = &operation->request.status;
@@ -247,20 +264,20 @@ static void finish(struct io_request *operation) {
          access_finish(&operation->access, ranked_error_class(operation->ranked_error), status));
     status->error = ranked_error_class(operation->ranked_error);
     list_remove(&operation->node);
-    if (operation->summaries && !list_is_empty(&file->operations))
-        task_schedule(process_engine, &first_operation(file)->task);
+    if (operation->summaries && operation->is_on_worker) progress_thread_stop();
+    if (operation->summaries && !list_is_empty(&file->operations)) resume(first_operation(file));
     request_complete(&operation->request);
 }
 
 static void exchange_done(struct request *request) {
-    task_schedule(process_engine, request->context);
+    resume(request->context);
 }
 
 static void run_stages(struct io_request *operation) {
     for (;;) {
         struct request *awaited = operation->awaited;
         if (awaited && awaited->state == REQUEST_PENDING) {
-            awaited->context = &operation->task;
+            awaited->context = operation;
             awaited->on_complete = exchange_done;
             return;
         }
@@ -294,9 +311,11 @@ static void advance(struct task *task) {
     call_hold(held);
 }
 
-/* Only the first of a file's operations waits for other ranks; the rest wait for that one. */
+/* Only the first of a file's collective accesses waits for other ranks; the rest wait for it. */
 static void describe_queue(void *subject, struct wait_account *account) {
-    struct request *awaited = first_operation(subject)->awaited;
+    const struct file *file = subject;
+    struct request *awaited =
+        list_is_empty(&file->operations) ? NULL : first_operation(file)->awaited;
     if (awaited && awaited->state == REQUEST_PENDING)
         awaited->kind->describe(awaited, account);
     else
@@ -304,7 +323,8 @@ static void describe_queue(void *subject, struct wait_account *account) {
 }
 
 static bool queue_is_empty(void *subject) {
-    return list_is_empty(&((struct file *)subject)->operations);
+    const struct file *file = subject;
+    return list_is_empty(&file->operations) && list_is_empty(&file->independents);
 }
 
 /* An access that needs a lost member completes with an error. */
@@ -318,7 +338,10 @@ static struct io_request *operation_of(struct request *request) {
 }
 
 static void describe_request(struct request *request, struct wait_account *account) {
-    describe_queue(operation_of(request)->access.file, account);
+    if (operation_of(request)->summaries)
+        describe_queue(operation_of(request)->access.file, account);
+    else
+        account_add_outside(account);
 }
 
 static void settle(struct request *request) {
@@ -340,7 +363,7 @@ static struct io_request *operation_allocate(const struct io_access *access, int
     operation->task = (struct task){.run = advance, .needs_process = true};
     operation->access = *access;
     operation->rank = file_team(access->file)->rank;
-    list_init(&operation->node);
+    operation->next = move_alone;
     if (ranks == 0) return operation;
     struct two_phase_round *round = &operation->round;
     operation->next = share_summaries;
@@ -353,11 +376,38 @@ static struct io_request *operation_allocate(const struct io_access *access, int
     return operation;
 }
 
-int io_request_start(struct io_access *access, bool collective, int error,
+/* Whether the access takes a few system calls, which a cache is likely to serve. */
+static bool is_small(const struct io_access *access) {
+    struct run runs[SAMPLED_RUNS];
+    int64_t size = access->range.end - access->range.begin;
+    return size == 0 || (size < SMALL_ACCESS && access->file->nfs == NFS_PLAIN &&
+                         buffer_runs(&access->range.tiles, access->range.begin, size, runs,
+                                     SAMPLED_RUNS) < SAMPLED_RUNS);
+}
+
+/* The library's threads may not wait for the lock of atomic mode, or call the program's
+ * conversions. */
+static void move_to_background(struct io_request *operation) {
+    struct file *file = operation->access.file;
+    if (!parameters.mpi_async_progress || file->atomic ||
+        file->view.representation->kind == REPRESENTATION_USER)
+        return;
+    progress_expect();
+    if (is_small(&operation->access)) return;
+    int error = io_worker_start();
+    if (!error && operation->summaries) error = progress_thread_start();
+    operation->is_on_worker = !error;
+    if (error)
+        report_warning("file-thread", "%s; nonblocking file accesses run inside MPI calls",
+                       error_sentence(error));
+}
+
+int io_request_start(struct io_access *access, enum io_request_form form, int error,
                      struct request **request) {
     static const struct request_kind KIND = {
         .free = free_request, .describe = describe_request, .settle = settle};
     struct file *file = access->file;
+    bool collective = form != IO_INDEPENDENT;
     struct io_request *operation =
         operation_allocate(access, collective ? file_team(file)->size : 0);
     if (!operation) return access_finish(access, error_no_memory("a file's request"), NULL);
@@ -368,8 +418,13 @@ int io_request_start(struct io_access *access, bool collective, int error,
         return access_finish(access, error, NULL);
     }
     *request = &operation->request;
-    if (collective) list_append(&file->operations, &operation->node);
-    if (!collective || first_operation(file) == operation) advance(&operation->task);
+    if (form != IO_BLOCKING_COLLECTIVE) move_to_background(operation);
+    list_append(collective ? &file->operations : &file->independents, &operation->node);
+    if (collective && first_operation(file) != operation) return MPI_SUCCESS;
+    if (operation->is_on_worker)
+        resume(operation);
+    else
+        advance(&operation->task);
     return MPI_SUCCESS;
 }
 

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -239,18 +240,21 @@ int storage_move(struct file *file, bool writing, int64_t at, char *bytes, int64
     return MPI_SUCCESS;
 }
 
-/* They are used under the whole process. A sieved read into scattered memory needs two at once. */
+/* A sieved read into scattered memory needs two at once. The mutex guards them. */
 static struct workspace spares[2];
+static pthread_mutex_t spares_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 int workspace_take(struct workspace *space, int64_t size) {
     if (space->size >= size) return MPI_SUCCESS;
     workspace_return(space);
-    for (size_t i = 0; i < LENGTH_OF(spares); i++) {
+    pthread_mutex_lock(&spares_mutex);
+    for (size_t i = 0; i < LENGTH_OF(spares) && !space->bytes; i++) {
         if (spares[i].size < size) continue;
         *space = spares[i];
         spares[i] = (struct workspace){0};
-        return MPI_SUCCESS;
     }
+    pthread_mutex_unlock(&spares_mutex);
+    if (space->bytes) return MPI_SUCCESS;
     space->bytes = aligned_alloc(CACHE_LINE, round_up(size, CACHE_LINE));
     if (!space->bytes) return error_no_memory("a file's buffer, whose size is cb_buffer_size");
     space->size = size;
@@ -258,6 +262,8 @@ int workspace_take(struct workspace *space, int64_t size) {
 }
 
 void workspace_return(struct workspace *space) {
+    if (!space->bytes) return;
+    pthread_mutex_lock(&spares_mutex);
     struct workspace *smaller = &spares[spares[1].size < spares[0].size];
     if (space->size > smaller->size) {
         free(smaller->bytes);
@@ -265,6 +271,7 @@ void workspace_return(struct workspace *space) {
     } else {
         free(space->bytes);
     }
+    pthread_mutex_unlock(&spares_mutex);
     *space = (struct workspace){0};
 }
 

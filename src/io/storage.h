@@ -37,4 +37,5 @@ struct workspace {
 
 int workspace_take(struct workspace *space, int64_t size);
 void workspace_return(struct workspace *space);
+/* Call when no file is open. */
 void workspace_trim(void);

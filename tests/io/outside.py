@@ -8,10 +8,11 @@ from launching import SIMULATED
 
 
 class Hosts(unittest.TestCase):
-    def passes(self, program, hosts, **parameters):
+    def passes(self, program, hosts, *arguments, **parameters):
         flags = [word for name, value in parameters.items() for word in ("--mca", name, value)]
         with tempfile.TemporaryDirectory() as folder:
-            outcome = mpirun(*SIMULATED, "-H", hosts, *flags, PROGRAMS / program, cwd=folder)
+            command = [*flags, PROGRAMS / program, *arguments]
+            outcome = mpirun(*SIMULATED, "-H", hosts, *command, cwd=folder)
         self.assertEqual(outcome.returncode, 0, outcome.stderr)
 
     def test_rank_0_serves_the_pointer_and_the_lock_while_it_computes(self):
@@ -22,6 +23,12 @@ class Hosts(unittest.TestCase):
 
     def test_without_a_thread(self):
         self.passes("whole_files", "a,b:2", io_background_service=0)
+
+    def test_accesses_end_in_the_background(self):
+        self.passes("background", "a,b")
+
+    def test_accesses_stay_in_the_calls_if_that_is_asked_for(self):
+        self.passes("background", "a:2", "off", mpi_async_progress=0)
 
     def test_aggregators_on_unlike_hosts(self):
         self.passes("collective", "a:2,b")
