@@ -211,6 +211,9 @@ struct sluice_endpoint {
     /* The core sends nothing on a link before `link_proved`. If the link fails first, or stays
      * silent although the peer is polling, both ends disconnect it and try their next transport. */
     bool proves_routes;
+    /* Optional, from `open`. Once a rank that is exchanging has sent so many bytes in long eager
+     * messages with no poll between them, it offers further ones as bulk transfers. */
+    uint32_t eager_burst;
 };
 
 struct sluice_transport {

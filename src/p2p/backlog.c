@@ -16,6 +16,8 @@ static const int64_t SECOND_NS = 1000000000;
 static const int64_t LONG_HOLD_NS = 3 * SECOND_NS;
 /* A large send is fetched only after this time, in case its receive is about to be posted. */
 static const int64_t LARGE_GRACE_NS = 2000000;
+/* The same for a small send of an exchange, whose sender has offered it as a bulk transfer. */
+static const int64_t BULK_GRACE_NS = 500000;
 
 static struct matcher *matcher_at(struct list *node) {
     return container_of(node, struct matcher, holding);
@@ -85,7 +87,15 @@ void backlog_count(struct matcher *matcher, const struct entry *entry, int chang
     if (list_is_empty(&matcher->holding)) list_append(&channel->holding, &matcher->holding);
     if (!channel->has_warned_of_envelopes && envelopes_pass_budget(channel))
         task_schedule(channel->engine, &channel->envelope_warner);
-    backlog_schedule_fetch(channel);
+    if (!is_small(entry) || !(entry->arrival.flags & RTS_BULK) ||
+        unexpected_sender(entry) == boot.rank)
+        backlog_schedule_fetch(channel);
+    else if (!timer_is_running(&channel->bulk_fetcher))
+        timer_start(channel->engine, &channel->bulk_fetcher, BULK_GRACE_NS);
+}
+
+static void end_grace(struct timer *timer) {
+    backlog_schedule_fetch(container_of(timer, struct channel, bulk_fetcher));
 }
 
 void backlog_schedule_fetch(struct channel *channel) {
@@ -210,6 +220,7 @@ bool p2p_rescue(int peer, int doublings) {
 void backlog_open(struct channel *channel) {
     list_init(&channel->holding);
     channel->small_fetcher.run = fetch_small;
+    channel->bulk_fetcher.fire = end_grace;
     channel->large_fetcher.fire = fetch_large;
     channel->hold_timer.fire = end_hold;
     channel->hold_warner = (struct task){.run = warn_of_long_hold, .needs_process = true};

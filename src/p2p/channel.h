@@ -45,13 +45,17 @@ struct channel {
     int64_t receives_moving;    /* that have answered an RTS */
     int64_t bulks_moving;       /* transfers that a transport is carrying without frames */
 
+    /* Long eager messages since the poll of that number; see prefers_bulk() in send.c. */
+    int64_t burst_bytes;
+    unsigned burst_poll;
+
     /* The channel's share of the budget, and how much of that is in use; see credit.c. */
     int64_t allowance, committed;
 
     /* See backlog.c. */
     struct list holding; /* matchers with standard sends that could be fetched */
     struct task small_fetcher, hold_warner, envelope_warner;
-    struct timer large_fetcher, hold_timer;
+    struct timer bulk_fetcher, large_fetcher, hold_timer;
     bool any_left_since_hold, has_warned_of_envelopes;
 
     /* See device.c. */

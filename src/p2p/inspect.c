@@ -37,7 +37,7 @@ bool p2p_has_work(void) {
     for_each_channel (index, channels_open()) {
         struct channel *channel = &channels[index];
         if (channel->bulks_moving || links_have_queued_frames(channel) ||
-            timer_is_running(&channel->large_fetcher))
+            timer_is_running(&channel->bulk_fetcher) || timer_is_running(&channel->large_fetcher))
             return true;
     }
     return failure_is_unsettled();

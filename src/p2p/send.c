@@ -75,10 +75,23 @@ static int64_t eager_limit(const struct transfer *send) {
     return send->link->eager_limit;
 }
 
-/* Such a message goes as if it had no credit. It is then copied once if its receive is posted by
- * the next poll, and is otherwise fetched and kept as an eager one would be. */
-static bool is_long_to_self(const struct transfer *send) {
-    return send->link->peer == boot.rank && send->size > send->link->single_frame_limit;
+/* Whether a message that may be eager had better go as if it had no credit. It is then copied once
+ * if its receive is posted by the receiver's next poll, and is otherwise fetched and kept. That
+ * pays for a message to self, and in an exchange that would overflow the cache. */
+static bool prefers_bulk(const struct transfer *send) {
+    const struct link *link = send->link;
+    struct channel *channel = link->channel;
+    char *bytes;
+    if (send->size <= link->single_frame_limit || send->size > link->eager_limit ||
+        !buffer_cpu_address(&send->data, 0, &bytes))
+        return false;
+    if (link->peer == boot.rank) return true;
+    unsigned polls = atomic_load_explicit(&channel->engine->poll_count, memory_order_relaxed);
+    channel->burst_bytes = (polls == channel->burst_poll ? channel->burst_bytes : 0) + send->size;
+    channel->burst_poll = polls;
+    uint32_t limit = link->shared.endpoint->eager_burst;
+    return limit && channel->burst_bytes > limit && send->team->matcher &&
+           matcher_has_receives(send->team->matcher);
 }
 
 static struct sluice_frame envelope_of(const struct transfer *send, enum frame_kind kind,
@@ -146,7 +159,7 @@ static bool push_rts(struct transfer *send) {
     else if (send->size <= eager_limit(send))
         rts.flags |= RTS_SMALL;
     send->is_bulk =
-        (send->size > eager_limit(send) || is_long_to_self(send)) && transfer_prepare_bulk(send);
+        (send->size > eager_limit(send) || send->prefers_bulk) && transfer_prepare_bulk(send);
     if (send->is_bulk) rts.flags |= RTS_BULK;
     if (expose(send, &rts.ticket)) {
         rts.flags |= RTS_HAS_TICKET;
@@ -161,7 +174,7 @@ static bool push_rts(struct transfer *send) {
         transfer_release_bulk(send);
         return false;
     }
-    if (rts.flags & RTS_SMALL && !is_long_to_self(send)) {
+    if (rts.flags & RTS_SMALL && !send->prefers_bulk) {
         link->channel->counters->sends_held_back++;
         tool_event_raise(EVENT_SEND_HELD_BACK, link->peer, pair_low(frame.word[1]), send->size);
     }
@@ -174,7 +187,7 @@ static bool push_rts(struct transfer *send) {
 }
 
 static bool may_be_eager(const struct transfer *send) {
-    return send->mode == SEND_STANDARD && send->size <= eager_limit(send) && !is_long_to_self(send);
+    return send->mode == SEND_STANDARD && send->size <= eager_limit(send) && !send->prefers_bulk;
 }
 
 static bool has_credit(const struct transfer *send) {
@@ -241,6 +254,7 @@ static NOINLINE int send_start(struct team *team, const struct buffer *data, int
     send->size = buffer_size(data);
     send->moved = 0;
     send->link = link;
+    send->prefers_bulk = prefers_bulk(send);
     channel->sends_pending++;
     *request = &send->request;
     enqueue(send, &link->messages);

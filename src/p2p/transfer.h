@@ -29,6 +29,7 @@ struct transfer {
     uint8_t plan;       /* enum sluice_bulk_plan */
     uint8_t steps_left; /* of a send: the transport's part and the receiver's FIN may both be due */
     bool is_bulk;       /* a send has offered its buffer to the transport */
+    bool prefers_bulk;  /* although it is small enough to be eager */
     bool is_in_transport; /* which is moving its bulk */
     bool may_be_cancelled;
     bool has_answered; /* it counts in `receives_moving` */

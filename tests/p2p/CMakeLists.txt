@@ -33,3 +33,8 @@ foreach(setting SLUICE_mpi_async_progress=false MPIR_CVAR_ASYNC_PROGRESS=0 MPICH
         I_MPI_ASYNC_PROGRESS=disable)
     sluice_test(thread_wanted.${setting} env ${setting} ${SLUICE_BIN}/mpirun -n 2 ${program} 0)
 endforeach()
+
+# It relies on buffering, and nothing may rescue it.
+sluice_test_program(bursts)
+sluice_test(bursts ${SLUICE_BIN}/mpirun -n 2 --mca pml_stall_detection false
+    ${CMAKE_CURRENT_BINARY_DIR}/bursts)

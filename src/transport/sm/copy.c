@@ -234,8 +234,9 @@ enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk 
     *copy = (struct direct_copy){.bulk = bulk, .sender = link->state, .remote = exposed->word[0]};
     bulk->state = copy;
     copy->trial = trial_begin(&sm->trials, bulk->size, sm->exposed_sends);
-    /* Frames would wake the progress thread over and over, on a CPU that the program needs. */
-    if (progress_thread_is_current())
+    /* Frames would wake the progress thread over and over, on a CPU that the program needs. And the
+     * sender of a message that could have been eager has decided against them. */
+    if (progress_thread_is_current() || bulk->size <= link->endpoint->eager_limit)
         trial_void(&copy->trial);
     else
         copy->is_offer = copy->trial.method == METHOD_PIPELINED && !sm->copy_is_forced;
