@@ -17,7 +17,9 @@ struct transfer {
     struct team *team; /* NULL for a receive that the library makes to keep or drop a message */
     int rank, tag;
     enum phase phase;
-    enum send_mode mode;
+    uint8_t mode; /* enum send_mode */
+    bool may_be_cancelled;
+    bool prefers_bulk; /* although it is small enough to be eager */
 
     /* Set once they are needed. */
     int64_t size;         /* bytes that are sent, or that reach the buffer */
@@ -29,10 +31,8 @@ struct transfer {
     uint8_t plan;       /* enum sluice_bulk_plan */
     uint8_t steps_left; /* of a send: the transport's part and the receiver's FIN may both be due */
     bool is_bulk;       /* a send has offered its buffer to the transport */
-    bool prefers_bulk;  /* although it is small enough to be eager */
     bool is_in_transport; /* which is moving its bulk */
-    bool may_be_cancelled;
-    bool has_answered; /* it counts in `receives_moving` */
+    bool has_answered;    /* it counts in `receives_moving` */
     /* The flags from cancel_race.h of this send's RTS, and of the next with its token; 0 if
      * unknown.
      */
