@@ -9,7 +9,7 @@
 
 #include "transport/sm/ring.h"
 
-enum { PRIVATE_RINGS = 8, INBOX_COPIES = 64, INBOX_BUFFERS = 8, BUFFER_SIZE = 16 << 10 };
+enum { PRIVATE_RINGS = 8, INBOX_COPIES = 64, INBOX_BUFFERS = 16, BUFFER_SIZE = 16 << 10 };
 
 /* A large message that both ends are copying; see copy.c. */
 struct shared_copy {
