@@ -46,9 +46,11 @@ static void finish_step(struct transfer *send) {
     if (--send->steps_left == 0) finish(send);
 }
 
+/* In an exchange the smallest parts do best, since their buffers go back and forth. */
 static uint32_t next_length(const struct transfer *send) {
     enum { PARTS = 8 };
-    int64_t part = max64(send->size / PARTS & -CACHE_LINE, send->link->smallest_part);
+    int64_t share = send->link->channel->receives_moving ? 0 : send->size / PARTS & -CACHE_LINE;
+    int64_t part = max64(share, send->link->smallest_part);
     return min64(send->size - send->moved, min64(part, send->link->frame_limit));
 }
 
