@@ -2,10 +2,11 @@
  * allocate those at their first use, and ends the process if it cannot. */
 #include "base/error.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,20 +93,14 @@ static void explain(int class, const char *text) {
 
 void error_explain(int class, const char *format, ...) {
     char text[MPI_MAX_ERROR_STRING]; /* an argument may be the previous sentence */
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    format_arguments(text, sizeof text, format);
     explain(class, text);
 }
 
 void error_explain_errno(int class, const char *format, ...) {
     int number = errno;
     char text[MPI_MAX_ERROR_STRING], words[128];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    format_arguments(text, sizeof text, format);
 
     size_t length = strlen(text);
     snprintf(text + length, sizeof text - length, ": %s%s", strerror_r(number, words, sizeof words),

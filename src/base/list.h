@@ -15,6 +15,19 @@ struct list {
     for (struct list * (node) = (head)->next, *node##_next = (node)->next; (node) != (head);       \
          (node) = node##_next, node##_next = (node)->next)
 
+/* The same for items of `type` that are listed by their member `node`. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): an argument is a type */
+#define list_for_each_item(type, item, head)                                                       \
+    for (type *item = list_item_after(head, head, offsetof(type, node)), *item##_next;             \
+         item && (item##_next = list_item_after(head, &item->node, offsetof(type, node)), true);   \
+         item = item##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline void *list_item_after(const struct list *head, const struct list *node,
+                                    size_t offset) {
+    return node->next == head ? NULL : (char *)node->next - offset;
+}
+
 static inline void list_init(struct list *head) {
     head->next = head->previous = head;
 }

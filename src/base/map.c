@@ -60,6 +60,11 @@ void map_clear(struct map *map) {
     *map = (struct map){0};
 }
 
+void map_free_values(struct map *map) {
+    map_for_each (void, value, map) free(value);
+    map_clear(map);
+}
+
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size) {
     uint64_t hash = seed + size;
     for (size_t i = 0; i < size; i++) hash = hash_mix(hash + ((const uint8_t *)bytes)[i] + 1);

@@ -17,6 +17,15 @@ void *map_get(const struct map *map, uint64_t key);
 bool map_put(struct map *map, uint64_t key, void *value);
 void map_remove(struct map *map, uint64_t key);
 void map_clear(struct map *map);
+/* The same, after free() on each value. */
+void map_free_values(struct map *map);
+
+/* Visits each value, as a pointer to `type`. The body may neither change the map nor `break`. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): an argument is a type */
+#define map_for_each(type, item, map)                                                              \
+    for (size_t item##_at = 0; item##_at < (map)->capacity; item##_at++)                           \
+        for (type *item = (map)->slots[item##_at].value; item; item = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Every bit of the result depends on every bit of `x`. */
 static inline uint64_t hash_mix(uint64_t x) {

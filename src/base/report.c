@@ -1,10 +1,10 @@
 #include "base/report.h"
 
 #include "base/map.h"
+#include "base/text.h"
 #include "mpi_constants.h"
 
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,12 +29,11 @@ const char *report_host_name(void) {
     return host.nodename;
 }
 
-/* Allocates nothing, because the news may be that memory has run out. */
-static void compose(char text[TEXT_LIMIT], const char *format, va_list arguments) {
-    int length = own_rank < 0 ? snprintf(text, TEXT_LIMIT, "sluice: on %s: ", report_host_name())
-                              : snprintf(text, TEXT_LIMIT, "sluice: rank %d on %s: ", own_rank,
-                                         report_host_name());
-    vsnprintf(text + length, TEXT_LIMIT - length, format, arguments);
+/* Starts a message, and returns its length. Nothing here allocates, because the news may be that
+ * memory has run out. */
+static int begin_message(char text[TEXT_LIMIT]) {
+    if (own_rank < 0) return snprintf(text, TEXT_LIMIT, "sluice: on %s: ", report_host_name());
+    return snprintf(text, TEXT_LIMIT, "sluice: rank %d on %s: ", own_rank, report_host_name());
 }
 
 static bool is_new_topic(const char *topic) {
@@ -47,9 +46,7 @@ static bool is_new_topic(const char *topic) {
     return true;
 }
 
-static void warn(const char *topic, const char *format, va_list arguments) {
-    char text[TEXT_LIMIT];
-    compose(text, format, arguments);
+static void warn(const char *topic, const char *text) {
     if (launcher && launcher->warn)
         launcher->warn(topic, text);
     else
@@ -57,22 +54,22 @@ static void warn(const char *topic, const char *format, va_list arguments) {
 }
 
 void report_warning(const char *topic, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
     pthread_mutex_lock(&speaking);
-    if (is_new_topic(topic)) warn(topic, format, arguments);
+    if (is_new_topic(topic)) {
+        char text[TEXT_LIMIT];
+        int length = begin_message(text);
+        format_arguments(text + length, TEXT_LIMIT - length, format);
+        warn(topic, text);
+    }
     pthread_mutex_unlock(&speaking);
-    va_end(arguments);
 }
 
 void report_fatal(int exit_code, const char *format, ...) {
     char text[TEXT_LIMIT];
-    va_list arguments;
     /* It is never unlocked, so that no other thread can print after this message. */
     pthread_mutex_lock(&speaking);
-    va_start(arguments, format);
-    compose(text, format, arguments);
-    va_end(arguments);
+    int length = begin_message(text);
+    format_arguments(text + length, TEXT_LIMIT - length, format);
     /* The program's last words often explain the failure. Exit handlers do not run: they may call
      * MPI, and would wait for ranks that are being ended. */
     fflush(stdout);

@@ -9,7 +9,6 @@
 #include "observe/profile.h"
 #include "os/prefix.h"
 #include "os/retry.h"
-#include "progress/engine.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -34,16 +33,6 @@ static int launcher_gone(void) {
     return error_raise(MPI_ERR_OTHER, "mpirun has gone, so this rank ends too");
 }
 
-static bool send_all(const void *data, size_t size) {
-    for (const char *next = data; size > 0;) {
-        ssize_t sent = RETRY_TRANSFER(send(connection.fd, next, size, MSG_NOSIGNAL));
-        if (sent < 0) return false;
-        next += sent;
-        size -= sent;
-    }
-    return true;
-}
-
 static bool receive_all(void *data, size_t size) {
     for (char *next = data; size > 0;) {
         ssize_t received = RETRY_TRANSFER(recv(connection.fd, next, size, 0));
@@ -56,7 +45,8 @@ static bool receive_all(void *data, size_t size) {
 
 static int tell(int type, int value, const void *payload, size_t size) {
     struct control_message message = {.size = (uint32_t)size, .type = type, .value = value};
-    bool is_sent = send_all(&message, sizeof message) && send_all(payload, size);
+    bool is_sent =
+        send_all(connection.fd, &message, sizeof message) && send_all(connection.fd, payload, size);
     return is_sent ? MPI_SUCCESS : launcher_gone();
 }
 
@@ -109,12 +99,17 @@ static void take_deaths(const char *payload, size_t size) {
 
 /* False unless the message is one that mpirun may send at any time. */
 static bool take_news(const struct control_message *message, const char *payload) {
-    if (message->type == RANK_PRESENCE) take_presence(message, payload);
-    if (message->type == RANK_ADDRESS) boot_take_contact(message->rank, payload, message->size);
-    if (message->type == RANK_DEATHS) take_deaths(payload, message->size);
-    if (message->type == RANK_LAST_BARRIER) is_in_last_barrier = false;
-    return message->type == RANK_PRESENCE || message->type == RANK_ADDRESS ||
-           message->type == RANK_DEATHS || message->type == RANK_LAST_BARRIER;
+    if (message->type == RANK_PRESENCE)
+        take_presence(message, payload);
+    else if (message->type == RANK_ADDRESS)
+        boot_take_contact(message->rank, payload, message->size);
+    else if (message->type == RANK_DEATHS)
+        take_deaths(payload, message->size);
+    else if (message->type == RANK_LAST_BARRIER)
+        is_in_last_barrier = false;
+    else
+        return false;
+    return true;
 }
 
 static void on_readable(struct watch *watch, uint32_t events) {
@@ -198,8 +193,8 @@ static void send_warning(const char *topic, const char *text) {
     size_t topic_size = strlen(topic) + 1, text_size = strlen(text) + 1;
     struct control_message message = {.size = (uint32_t)(topic_size + text_size),
                                       .type = RANK_WARNING};
-    if (!send_all(&message, sizeof message) || !send_all(topic, topic_size) ||
-        !send_all(text, text_size))
+    if (!send_all(connection.fd, &message, sizeof message) ||
+        !send_all(connection.fd, topic, topic_size) || !send_all(connection.fd, text, text_size))
         fprintf(stderr, "%s\n", text);
 }
 

@@ -11,7 +11,6 @@
 #include "os/resources.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 struct boot boot = {.segment_fd = -1};

@@ -59,14 +59,6 @@ static int get_text(const char *key, const char **text) {
     return check(pmi2.KVS_Get(NULL, ANY_RANK, key, value, VALUE_SIZE, &(int){0}), "PMI2_KVS_Get");
 }
 
-static int put(const char *key, const void *data, size_t size) {
-    return text_values_put(put_text, key, data, size);
-}
-
-static int get(int rank, const char *key, void *data, size_t *size) {
-    return text_values_get(get_text, rank, key, data, size);
-}
-
 static int fence(void) {
     return check(pmi2.KVS_Fence(), "PMI2_KVS_Fence");
 }
@@ -85,7 +77,6 @@ static long expected_size(void) {
 }
 
 static int join(void) {
-    static const struct exchange exchange = {put, fence, get};
     static const struct report_sink sink = {NULL, send_abort};
     if (!(getenv("PMI_CONTROL_PORT") || getenv("PALS_RANKID")) || getenv(LAUNCHER_VARIABLE) ||
         exchange_is_taken(NULL) || expected_size() == 1)
@@ -111,7 +102,7 @@ static int join(void) {
     if (rank == 0 &&
         pmi2.Info_GetJobAttr("PMI_process_mapping", value, VALUE_SIZE, &has_map) == 0 && has_map)
         rank_map_parse(&boot.map, size, value);
-    return exchange_form_job(&exchange);
+    return text_values_form_job((struct text_store){put_text, fence, get_text});
 }
 
 static void leave(void) {

@@ -23,14 +23,7 @@ static struct agent_socket take_inherited(int fd) {
 }
 
 static struct agent_socket connect_by_name(const char *name) {
-    struct sockaddr_un address;
-    socklen_t size = abstract_address(name, &address);
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, size) < 0) {
-        close(fd);
-        fd = -1;
-    }
-    return (struct agent_socket){fd, false};
+    return (struct agent_socket){abstract_socket(name, SOCK_DGRAM, SOCKET_CONNECTS), false};
 }
 
 struct agent_socket listener_connect(int inherited, const char *name) {

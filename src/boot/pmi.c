@@ -2,15 +2,14 @@
  * mpirun speak version 1, and so does Slurm's --mpi=pmi2 to a client that asks for it. */
 #include "base/error.h"
 #include "base/report.h"
+#include "base/text.h"
 #include "boot/exchange.h"
 #include "boot/launcher.h"
 #include "boot/protocol.h"
 #include "boot/text_values.h"
 #include "os/retry.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,17 +38,8 @@ static int number_field(const char *name) {
     return (int)strtol(field(name), NULL, 10);
 }
 
-static bool send_line(const char *line) {
-    while (*line) {
-        ssize_t sent = RETRY_TRANSFER(send(server, line, strlen(line), MSG_NOSIGNAL));
-        if (sent < 0) return false;
-        line += sent;
-    }
-    return true;
-}
-
 static int converse(const char *line) {
-    if (!send_line(line)) return server_gone();
+    if (!send_all(server, line, strlen(line))) return server_gone();
     size_t size = 0;
     do {
         ssize_t received = RETRY_TRANSFER(recv(server, reply + size, sizeof reply - 1 - size, 0));
@@ -62,10 +52,7 @@ static int converse(const char *line) {
 
 static PRINTF_LIKE(1) int ask(const char *format, ...) {
     char line[LINE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
+    format_arguments(line, sizeof line, format);
     TRY(converse(line));
     if (number_field("rc") == 0) return MPI_SUCCESS;
     return error_raise(MPI_ERR_OTHER, "the launcher answered PMI's %.*s with \"%.200s\"",
@@ -82,14 +69,6 @@ static int get_text(const char *key, const char **text) {
     return MPI_SUCCESS;
 }
 
-static int put(const char *key, const void *data, size_t size) {
-    return text_values_put(put_text, key, data, size);
-}
-
-static int get(int rank, const char *key, void *data, size_t *size) {
-    return text_values_get(get_text, rank, key, data, size);
-}
-
 static int fence(void) {
     return ask("cmd=barrier_in\n");
 }
@@ -98,7 +77,7 @@ static void send_abort(int exit_code, const char *text) {
     char line[64];
     fprintf(stderr, "%s\n", text);
     snprintf(line, sizeof line, "cmd=abort exitcode=%d\n", exit_code);
-    send_line(line);
+    send_all(server, line, strlen(line));
 }
 
 static int number_from(const char *variable) {
@@ -124,7 +103,6 @@ static int greet(void) {
 }
 
 static int join(void) {
-    static const struct exchange exchange = {put, fence, get};
     static const struct report_sink sink = {NULL, send_abort};
     int fd = number_from("PMI_FD"), rank = number_from("PMI_RANK"), size = number_from("PMI_SIZE");
     struct stat file;
@@ -140,7 +118,7 @@ static int join(void) {
     boot.size = size;
     report_configure(rank, &sink);
     TRY(greet());
-    return exchange_form_job(&exchange);
+    return text_values_form_job((struct text_store){put_text, fence, get_text});
 }
 
 static void leave(void) {

@@ -20,9 +20,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 /* Both ends must have the same. Raise the last number when a message changes. */
-#define PROTOCOL_VERSION SLUICE_VERSION "-9"
+#define PROTOCOL_VERSION SLUICE_VERSION "-10"
 
 /* Holds "job rank descriptor token listener", or RUN_ALONE. */
 #define LAUNCHER_VARIABLE "SLUICE_LAUNCHER"
@@ -112,6 +113,31 @@ static inline socklen_t abstract_address(const char *name, struct sockaddr_un *a
     size_t length = (size_t)min64(strlen(name), sizeof address->sun_path - 1);
     memcpy(address->sun_path + 1, name, length);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
+}
+
+enum socket_end { SOCKET_BINDS, SOCKET_CONNECTS };
+
+/* A close-on-exec socket that has taken the abstract name or leads to it; or -1, with errno set. */
+static inline int abstract_socket(const char *name, int type, enum socket_end end) {
+    struct sockaddr_un address;
+    socklen_t size = abstract_address(name, &address);
+    int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
+    if (fd < 0 ||
+        (end == SOCKET_BINDS ? bind : connect)(fd, (struct sockaddr *)&address, size) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+/* For a socket that blocks. */
+static inline bool send_all(int socket, const void *data, size_t size) {
+    for (const char *next = data; size > 0;) {
+        ssize_t sent = RETRY_TRANSFER(send(socket, next, size, MSG_NOSIGNAL));
+        if (sent < 0) return false;
+        next += sent;
+        size -= sent;
+    }
+    return true;
 }
 
 union ancillary {

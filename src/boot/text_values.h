@@ -1,11 +1,12 @@
-/* Values of any bytes and any size, in a PMI store that takes only short texts. */
+/* Starting through a PMI store, which takes only short texts. */
 #pragma once
 
-#include "base/compiler.h"
+/* As boot/exchange.h, for one text. Keys and texts have no blank, semicolon or equals sign. */
+struct text_store {
+    int (*put)(const char *key, const char *text);
+    int (*fence)(void);
+    int (*get)(const char *key, const char **text);
+};
 
-/* These are `put` and `get` of boot/exchange.h, by way of a function that moves one text. Keys and
- * texts have no blank, semicolon or equals sign. */
-int text_values_put(int (*put)(const char *key, const char *text), const char *key,
-                    const void *data, size_t size);
-int text_values_get(int (*get)(const char *key, const char **text), int rank, const char *key,
-                    void *data, size_t *size);
+/* exchange_form_job(), with values of any bytes and any size. */
+int text_values_form_job(struct text_store text_store);

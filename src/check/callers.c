@@ -21,40 +21,22 @@ struct known_caller {
 static struct map known; /* by site and name */
 
 struct module_search {
-    struct call_site *caller;
+    const struct call_site *caller;
     uintptr_t address;
 };
 
-static const char *module_name(const struct dl_phdr_info *module) {
-    return *module->dlpi_name ? basename(module->dlpi_name) : program_invocation_short_name;
-}
-
-static bool module_has(const struct dl_phdr_info *module, uintptr_t offset) {
-    for (int i = 0; i < module->dlpi_phnum; i++)
-        if (module->dlpi_phdr[i].p_type == PT_LOAD &&
-            offset - module->dlpi_phdr[i].p_vaddr < module->dlpi_phdr[i].p_memsz)
-            return true;
-    return false;
-}
-
-static int find_by_address(struct dl_phdr_info *module, size_t size, void *context) {
-    (void)size;
-    struct module_search *search = context;
-    if (!module_has(module, search->address - module->dlpi_addr)) return 0;
-    snprintf(search->caller->module, sizeof search->caller->module, "%s", module_name(module));
-    search->caller->offset = search->address - module->dlpi_addr;
-    return 1;
+static const char *module_name(const char *path) {
+    return *path ? basename(path) : program_invocation_short_name;
 }
 
 static int find_by_name(struct dl_phdr_info *module, size_t size, void *context) {
     (void)size;
     struct module_search *search = context;
     const struct call_site *caller = search->caller;
-    if (strncmp(module_name(module), caller->module, sizeof caller->module - 1) != 0 ||
-        !module_has(module, caller->offset))
+    if (strncmp(module_name(module->dlpi_name), caller->module, sizeof caller->module - 1) != 0)
         return 0;
     search->address = module->dlpi_addr + caller->offset;
-    return 1;
+    return source_object_at(search->address, &(uint64_t){0}) == module->dlpi_name;
 }
 
 static struct known_caller *find_current(void) {
@@ -66,7 +48,8 @@ static struct known_caller *find_current(void) {
     if (!map_put(&known, key, found)) report_no_memory("the checker");
     found->caller = (struct call_site){.rank = boot.rank, .module = "unknown"};
     snprintf(found->caller.name, sizeof found->caller.name, "%s", current_call.name);
-    dl_iterate_phdr(find_by_address, &(struct module_search){&found->caller, origin});
+    const char *path = source_object_at(origin, &found->caller.offset);
+    if (path) snprintf(found->caller.module, sizeof found->caller.module, "%s", module_name(path));
     return found;
 }
 
@@ -91,8 +74,7 @@ bool caller_may_not_buffer(void) {
 }
 
 void caller_describe(const struct call_site *caller, char place[PLACE_LIMIT]) {
-    struct call_site wanted = *caller;
-    struct module_search search = {&wanted, 0};
+    struct module_search search = {caller, 0};
     if (dl_iterate_phdr(find_by_name, &search))
         source_line_describe((const void *)search.address, place, PLACE_LIMIT);
     else

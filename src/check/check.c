@@ -52,11 +52,6 @@ bool tracking_has_stopped(void) {
     return checker.has_stopped;
 }
 
-void map_free_values(struct map *map) {
-    for (size_t i = 0; i < map->capacity; i++) free(map->slots[i].value);
-    map_clear(map);
-}
-
 void *call_input(const struct observed_call *call, enum object_kind kind) {
     for (int i = 0; i < call->argument_count; i++) {
         const struct call_parameter *parameter = &call->parameters[i];

@@ -243,5 +243,3 @@ void object_records_finalize(void);
 
 /* The call's first argument that is an input of this kind, or NULL. */
 void *call_input(const struct observed_call *call, enum object_kind kind);
-/* Frees a map's values, and empties it. */
-void map_free_values(struct map *map);

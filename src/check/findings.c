@@ -2,11 +2,11 @@
  * after that only counts it. mpirun groups the reports of all ranks (mpirun/report/check.c). */
 #include "base/json.h"
 #include "base/report.h"
+#include "base/text.h"
 #include "boot/agent.h"
 #include "check/checker.h"
 #include "check/suppressions.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -30,10 +30,7 @@ static pid_t failed_process; /* this one, if it has had an error that no mpirun 
 
 struct finding_side side_of(const struct call_site *caller, const char *format, ...) {
     struct finding_side side = {.caller = caller};
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(side.values, sizeof side.values, format, arguments);
-    va_end(arguments);
+    format_arguments(side.values, sizeof side.values, format);
     return side;
 }
 
@@ -134,9 +131,8 @@ void finding_report(enum mistake kind, const char *problem, struct finding_side 
 }
 
 void findings_flush(void) {
-    for (size_t i = 0; i < findings.capacity; i++) {
-        struct known_finding *known = findings.slots[i].value;
-        if (!known || !known->texts || !known->repeats) continue;
+    map_for_each (struct known_finding, known, &findings) {
+        if (!known->texts || !known->repeats) continue;
         agent_send_finding((int)min64(known->repeats, INT32_MAX), known->texts, known->size);
         known->repeats = 0;
     }
@@ -144,8 +140,7 @@ void findings_flush(void) {
 
 void findings_finalize(void) {
     findings_flush();
-    for (size_t i = 0; i < findings.capacity; i++)
-        if (findings.slots[i].value) free(((struct known_finding *)findings.slots[i].value)->texts);
+    map_for_each (struct known_finding, known, &findings) free(known->texts);
     map_free_values(&findings);
 }
 

@@ -33,13 +33,6 @@ static void set_add(struct map *set, uint64_t member) {
     if (!map_put(set, member, set)) report_no_memory("the checker");
 }
 
-static bool is_in_this_job(const struct group *group) {
-    if (!peers_include_other_jobs()) return true;
-    for (int rank = 0; rank < group->size; rank++)
-        if (group_peer(group, rank) >= boot.size) return false;
-    return true;
-}
-
 struct comm_record *comm_record_of(const struct comm *comm) {
     const struct team *team = &comm->messages;
     struct comm_record *record = map_get(&notes.comms, team->context);
@@ -47,8 +40,8 @@ struct comm_record *comm_record_of(const struct comm *comm) {
     record = allocate_or_abort(sizeof *record, "the checker");
     if (!map_put(&notes.comms, team->context, record)) report_no_memory("the checker");
     /* After a failure, members rightly differ in what they have called and received. */
-    record->has_notes =
-        !parameters.mpi_ft_enable && is_in_this_job(team->group) && is_in_this_job(team->remote);
+    record->has_notes = !parameters.mpi_ft_enable && group_is_in_this_job(team->group) &&
+                        group_is_in_this_job(team->remote);
     return record;
 }
 
@@ -190,9 +183,9 @@ void notes_flush(void) {
 }
 
 void notes_visit_unpaired(void (*visit)(const struct call_note *note, bool is_own)) {
-    for (size_t i = 0; i < notes.queues.capacity; i++) {
-        const struct waiting_note *newest = notes.queues.slots[i].value, *each = newest;
-        if (!newest || is_distrusted(&newest->note)) continue;
+    map_for_each (const struct waiting_note, newest, &notes.queues) {
+        if (is_distrusted(&newest->note)) continue;
+        const struct waiting_note *each = newest;
         do {
             each = each->next;
             visit(&each->note, each->is_own);
@@ -208,14 +201,13 @@ void notes_finalize(void) {
     }
     p2p_team_close(&notes.team, false);
     group_release(notes.team.group);
-    for (size_t i = 0; i < notes.queues.capacity; i++) {
-        struct waiting_note *newest = notes.queues.slots[i].value;
-        while (newest && newest->next != newest) {
+    map_for_each (struct waiting_note, newest, &notes.queues) {
+        while (newest->next != newest) {
             struct waiting_note *oldest = newest->next;
             newest->next = oldest->next;
             tracking_free(oldest, sizeof *oldest);
         }
-        if (newest) tracking_free(newest, sizeof *newest);
+        tracking_free(newest, sizeof *newest);
     }
     map_clear(&notes.queues);
     map_free_values(&notes.comms);

@@ -65,18 +65,12 @@ void objects_after(const struct observed_call *call) {
 }
 
 void objects_report_leaks(void) {
-    for (size_t i = 0; i < records.capacity; i++) {
-        const struct object_record *record = records.slots[i].value;
-        if (record)
-            finding_report(MISTAKE_LEAK, LEAKS[record->kind].problem,
-                           side_of(record->caller, "makes it"), NO_SIDE,
-                           LEAKS[record->kind].remedy);
-    }
+    map_for_each (const struct object_record, record, &records)
+        finding_report(MISTAKE_LEAK, LEAKS[record->kind].problem,
+                       side_of(record->caller, "makes it"), NO_SIDE, LEAKS[record->kind].remedy);
 }
 
 void object_records_finalize(void) {
-    for (size_t i = 0; i < records.capacity; i++)
-        if (records.slots[i].value)
-            tracking_free(records.slots[i].value, sizeof(struct object_record));
+    map_for_each (struct object_record, record, &records) tracking_free(record, sizeof *record);
     map_clear(&records);
 }

@@ -263,8 +263,7 @@ void operations_after(const struct observed_call *call) {
 }
 
 void operations_report_unfinished(void) {
-    list_for_each (node, &operations) {
-        const struct operation *operation = container_of(node, struct operation, node);
+    list_for_each_item (const struct operation, operation, &operations) {
         if (operation->is_freed) continue;
         struct finding_side made = side_of(operation->caller, "makes the request");
         if (operation->is_active)
@@ -279,8 +278,7 @@ void operations_report_unfinished(void) {
 /* A proxy that is still pending may yet be completed as the links close, so it only lets go of what
  * the checker is about to free. */
 void operations_finalize(void) {
-    list_for_each (node, &operations) {
-        struct operation *operation = container_of(node, struct operation, node);
+    list_for_each_item (struct operation, operation, &operations) {
         uses_free(&operation->uses);
         receive_unpost(operation);
         operation->is_active = false;

@@ -148,8 +148,8 @@ static void complete_target(struct target_record *target, bool is_only_local, bo
 }
 
 static void complete_all(struct window_record *record, bool is_only_local, bool verify) {
-    for (size_t i = 0; i < record->targets.capacity; i++)
-        complete_target(record->targets.slots[i].value, is_only_local, verify);
+    map_for_each (struct target_record, target, &record->targets)
+        complete_target(target, is_only_local, verify);
 }
 
 static void record_free(struct window_record *record) {
@@ -317,8 +317,7 @@ void windows_after(const struct observed_call *call, int code) {
 }
 
 void window_records_finalize(void) {
-    for (size_t i = 0; i < windows.records.capacity; i++)
-        if (windows.records.slots[i].value) record_free(windows.records.slots[i].value);
+    map_for_each (struct window_record, record, &windows.records) record_free(record);
     map_clear(&windows.records);
     list_for_each (node, &windows.arrivals) claim_drop(node);
     windows.arrival_count = 0;

@@ -241,8 +241,7 @@ void agreements_reconsider(const struct comm *comm) {
 }
 
 static void minutes_free(struct minutes *minutes) {
-    list_for_each (node, &minutes->queue) {
-        struct voter *voter = container_of(node, struct voter, node);
+    list_for_each_item (struct voter, voter, &minutes->queue) {
         if (!voter->result && !voter->shrunk) request_destroy(&voter->request); /* an excuse */
     }
     while (!list_is_empty(&minutes->letters)) free(letter_at(list_pop(&minutes->letters)));
@@ -257,8 +256,7 @@ void agreements_forget(const struct comm *comm) {
 }
 
 void agreements_finalize(void) {
-    for (size_t i = 0; i < all_minutes.capacity; i++)
-        if (all_minutes.slots[i].value) minutes_free(all_minutes.slots[i].value);
+    map_for_each (struct minutes, minutes, &all_minutes) minutes_free(minutes);
     map_clear(&all_minutes);
 }
 

@@ -4,7 +4,6 @@
 #include "base/report.h"
 #include "boot/peer.h"
 #include "coll/coll.h"
-#include "comm/faults.h"
 #include "comm/recovery.h"
 #include "comm/topology.h"
 #include "config/parameters.h"

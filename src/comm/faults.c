@@ -44,7 +44,7 @@ static int compare_seats(const void *left, const void *right) {
     return *(const int *)left - *(const int *)right;
 }
 
-static bool comes_first(const struct group *one, const struct group *other) {
+bool side_comes_first(const struct group *one, const struct group *other) {
     if (!other->size) return true;
     struct sluice_peer a = peer_name(group_peer(one, 0)), b = peer_name(group_peer(other, 0));
     return a.job != b.job ? a.job < b.job : a.rank < b.rank;
@@ -60,7 +60,7 @@ struct roster roster_of(struct comm *comm, int deaths) {
     struct group *own = comm->messages.group;
     struct group *other = team_is_inter(&comm->messages) ? comm->messages.remote : &group_empty;
     struct roster roster = {.size = own->size + other->size,
-                            .own_side = !comes_first(own, other),
+                            .own_side = !side_comes_first(own, other),
                             .dead_count = deaths};
     roster.sides[roster.own_side] = own;
     roster.sides[!roster.own_side] = other;
@@ -72,12 +72,6 @@ struct roster roster_of(struct comm *comm, int deaths) {
     return roster;
 }
 
-int roster_peer(const struct roster *roster, int seat) {
-    int first_size = roster->sides[0]->size;
-    return seat < first_size ? group_peer(roster->sides[0], seat)
-                             : group_peer(roster->sides[1], seat - first_size);
-}
-
 int roster_living_before(const struct roster *roster, int seat) {
     int dead = 0;
     while (dead < roster->dead_count && roster->dead[dead] < seat) dead++;
@@ -87,7 +81,9 @@ int roster_living_before(const struct roster *roster, int seat) {
 int roster_living_peer(const struct roster *roster, int index) {
     int seat = index;
     for (int i = 0; i < roster->dead_count && roster->dead[i] <= seat; i++) seat++;
-    return roster_peer(roster, seat);
+    int first_size = roster->sides[0]->size;
+    return seat < first_size ? group_peer(roster->sides[0], seat)
+                             : group_peer(roster->sides[1], seat - first_size);
 }
 
 void recovery_post(int peer, struct sluice_frame frame, const void *payload) {

@@ -47,15 +47,10 @@ static int swap_exactly(struct leader_link *link, const void *out, size_t out_si
     return error;
 }
 
-static bool is_within_job(const struct group *group) {
-    for (int rank = 0; rank < group->size; rank++)
-        if (group_peer(group, rank) >= boot.size) return false;
-    return true;
-}
-
 /* Each leader proposes a context, and the lower one wins. */
 static int agree_on_terms(struct handshake *handshake) {
-    uint64_t context = context_mint(), job = is_within_job(handshake->team->group) ? boot.job : 0;
+    uint64_t context = context_mint(),
+             job = group_is_in_this_job(handshake->team->group) ? boot.job : 0;
     handshake->terms.context = context;
     handshake->terms.job = job;
     handshake->terms.size = handshake->team->size;

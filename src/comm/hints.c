@@ -4,7 +4,6 @@
 #include "base/words.h"
 #include "config/parameters.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* Matching would be no faster with these assertions, so they are only kept for MPI_Comm_get_info.

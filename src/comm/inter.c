@@ -4,9 +4,8 @@
 #include "base/tolerate.h"
 #include "boot/peer.h"
 #include "comm/handshake.h"
+#include "comm/recovery.h"
 #include "p2p/p2p.h"
-
-#include <string.h>
 
 /* The leaders' link is messages here, in a reserved context that only the two of them use. */
 struct message_link {
@@ -90,21 +89,14 @@ int intercomm_create_from_groups(struct group *group, int leader, struct group *
     return comm_give(comm, error ? error : comm_set_info(comm, info), made);
 }
 
-/* Whether this process's side comes first, in an order that both sides see. */
-static bool is_first_side(const struct comm *comm) {
-    struct sluice_peer own = peer_name(group_peer(comm->messages.group, 0));
-    struct sluice_peer other = peer_name(group_peer(comm->messages.remote, 0));
-    return own.job != other.job ? own.job < other.job : own.rank < other.rank;
-}
-
 int intercomm_merge(struct comm *comm, bool high, struct comm **made) {
     TRY(comm_require_inter(comm));
     uint64_t context;
     int other_high;
     TRY(comm_agree_on_context(comm, &context));
     TRY(team_lowest(&comm->collectives, high, &other_high));
-    bool is_first = high == other_high ? is_first_side(comm) : !high;
     struct group *own = comm->messages.group, *other = comm->messages.remote, *group;
+    bool is_first = high == other_high ? side_comes_first(own, other) : !high;
     struct series peers = {0};
     const struct group *sides[2] = {is_first ? own : other, is_first ? other : own};
     for (int side = 0; side < 2; side++)

@@ -15,7 +15,8 @@ struct roster {
 
 /* Counts only the communicator's first `deaths` as dead. Free `dead` afterwards. */
 struct roster roster_of(struct comm *comm, int deaths);
-int roster_peer(const struct roster *roster, int seat);
+/* Whether a side of an intercommunicator comes first, in an order that both sides see. */
+bool side_comes_first(const struct group *one, const struct group *other);
 /* How many living members come before the seat. */
 int roster_living_before(const struct roster *roster, int seat);
 /* The peer that has so many living members before it. */

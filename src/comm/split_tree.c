@@ -79,9 +79,7 @@ static int ask_parent(struct tree_split *split) {
     TRY(byte_string_exchange(split->team, NULL, MPI_PROC_NULL, message, split->position.parent));
     size_t offset = 0;
     TRY(byte_string_take(message, &offset, &split->context, sizeof split->context));
-    for (size_t i = 0; i < lists->capacity; i++) {
-        struct color_list *list = lists->slots[i].value;
-        if (!list) continue;
+    map_for_each (struct color_list, list, lists) {
         series_free(&list->ranks);
         TRY(byte_string_take_series(message, &offset, &list->ranks));
     }
@@ -136,8 +134,7 @@ static int go_up_and_down(struct tree_split *split) {
         TRY(ask_parent(split));
     } else {
         split->context = context_mint();
-        for (size_t i = 0; i < split->lists.capacity; i++)
-            if (split->lists.slots[i].value) TRY(order_by_key(split->lists.slots[i].value));
+        map_for_each (struct color_list, list, &split->lists) TRY(order_by_key(list));
     }
     for (int child = 0; child < split->position.child_count; child++)
         TRY(answer_child(split, child));
@@ -145,9 +142,7 @@ static int go_up_and_down(struct tree_split *split) {
 }
 
 static void tree_split_free(struct tree_split *split) {
-    for (size_t i = 0; i < split->lists.capacity; i++) {
-        struct color_list *list = split->lists.slots[i].value;
-        if (!list) continue;
+    map_for_each (struct color_list, list, &split->lists) {
         series_free(&list->ranks);
         series_free(&list->keys);
         free(list);

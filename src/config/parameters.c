@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/report.h"
+#include "base/text.h"
 #include "base/words.h"
 #include "config/parameter_file.h"
 #include "config/parameter_value.h"
@@ -105,7 +106,7 @@ static int map_free_list_limit(void) {
 }
 
 static int read_variable(const char *variable, const char *prefix, int strength) {
-    if (strncmp(variable, prefix, strlen(prefix)) != 0) return MPI_SUCCESS;
+    if (!text_starts_with(variable, prefix)) return MPI_SUCCESS;
     const char *sign = strchr(variable, '=');
     char origin[NAME_MAX];
     if (!sign || sign - variable >= NAME_MAX) return MPI_SUCCESS;
@@ -236,7 +237,8 @@ static const char *meant_name(const char *name) {
     return nearest.distance <= 2 && !is_lookalike ? nearest.name : NULL;
 }
 
-int parameter_check_unknown_name(const char *name) {
+/* For a name that is no parameter's: an error, unless it is likely one of Open MPI's. */
+static int check_unknown_name(const char *name) {
     const char *meant = meant_name(name);
     if (meant)
         return error_raise(MPI_ERR_ARG, "there is no parameter %s; did you mean %s?", name, meant);
@@ -259,7 +261,7 @@ int parameter_set_from(const char *name, const char *text, const char *origin, i
 
 int parameter_set(const char *name, const char *text) {
     TRY(parameters_load());
-    if (!parameter_find(name)) TRY(parameter_check_unknown_name(name));
+    if (!parameter_find(name)) TRY(check_unknown_name(name));
     return parameter_set_from(name, text, "--mca", FROM_COMMAND_LINE);
 }
 

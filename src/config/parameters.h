@@ -39,8 +39,6 @@ enum parameter_strength {
     FROM_COMMAND_LINE,
 };
 
-/* For a name that is no parameter's: an error, unless it is likely one of Open MPI's. */
-int parameter_check_unknown_name(const char *name);
 /* As parameter_set(), for a name that need not be Sluice's. `origin` is for messages. */
 int parameter_set_from(const char *name, const char *text, const char *origin, int strength);
 /* Visits the settings in force whose names are no parameter's, the weakest first. */

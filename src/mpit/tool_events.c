@@ -10,7 +10,6 @@
 
 #include "observe/tool_event.h"
 #include "progress/call.h"
-#include "progress/wait.h"
 
 #include <stdlib.h>
 

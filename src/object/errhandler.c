@@ -6,7 +6,6 @@
 #include "object/error_code.h"
 #include "progress/call.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -53,18 +52,10 @@ void errhandlers_finalize(void) {
     scope_set_errhandler(NULL, &errors_return);
 }
 
-static const char *kind_name(enum object_kind kind) {
-    switch (kind) {
-    case OBJECT_COMM:
-        return "communicator";
-    case OBJECT_WINDOW:
-        return "window";
-    case OBJECT_FILE:
-        return "file";
-    default:
-        return "session";
-    }
-}
+static const char *const scope_names[OBJECT_WINDOW + 1] = {[OBJECT_COMM] = "communicator",
+                                                           [OBJECT_WINDOW] = "window",
+                                                           [OBJECT_FILE] = "file",
+                                                           [OBJECT_SESSION] = "session"};
 
 static _Noreturn void end_job(const struct scope *scope, int code) {
     char text[MPI_MAX_ERROR_STRING];
@@ -83,11 +74,6 @@ int errhandler_invoke(struct errhandler *errhandler, enum object_kind kind, stru
     return callback.language->call_errhandler(&callback, kind, object, code);
 }
 
-static bool is_scope(const struct object *object) {
-    return object->kind == OBJECT_COMM || object->kind == OBJECT_WINDOW ||
-           object->kind == OBJECT_FILE || object->kind == OBJECT_SESSION;
-}
-
 /* Errors of no object belong to MPI_COMM_SELF. Before MPI 4.0 they belonged to MPI_COMM_WORLD, so
  * a program that has set a handler only there still gets them. */
 static struct object *default_owner(void) {
@@ -98,7 +84,7 @@ static struct object *default_owner(void) {
 }
 
 int error_handle(struct object *object, int code) {
-    if (!object || !is_scope(object)) object = default_owner();
+    if (!object || !scope_names[object->kind]) object = default_owner();
     if (!object) return errhandler_invoke(errhandler_initial(), OBJECT_COMM, NULL, code);
     return errhandler_invoke(((struct scope *)object)->errhandler, object->kind, object, code);
 }
@@ -138,7 +124,7 @@ int errhandler_free(struct errhandler **errhandler) {
 int errhandler_check(const struct errhandler *errhandler, enum object_kind kind) {
     if (errhandler->applies_to == OBJECT_NONE || errhandler->applies_to == kind) return MPI_SUCCESS;
     return error_raise(MPI_ERR_ERRHANDLER, "the error handler was made for a %s, not for a %s",
-                       kind_name(errhandler->applies_to), kind_name(kind));
+                       scope_names[errhandler->applies_to], scope_names[kind]);
 }
 
 int scope_init(struct scope *scope, enum object_kind kind, void (*destroy)(struct object *),

@@ -85,3 +85,10 @@ int group_overlap(const struct group *group, struct group *other) {
         count += group_rank_of(other, group_peer(group, rank)) != MPI_UNDEFINED;
     return count;
 }
+
+bool group_is_in_this_job(const struct group *group) {
+    if (!peers_include_other_jobs()) return true;
+    for (int rank = 0; rank < group->size; rank++)
+        if (group_peer(group, rank) >= boot.size) return false;
+    return true;
+}

@@ -39,6 +39,7 @@ int group_rank_of(struct group *group, int peer);
 int group_prepare_search(struct group *group);
 /* How many members of `group` are in `other` too. */
 int group_overlap(const struct group *group, struct group *other);
+bool group_is_in_this_job(const struct group *group);
 
 /* The MPI calls. */
 int group_free(struct group **group);

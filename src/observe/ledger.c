@@ -1,10 +1,10 @@
 #include "observe/ledger.h"
 
+#include "os/procfs.h"
 #include "progress/event.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -26,14 +26,10 @@ int64_t ledger_event_share(int64_t limit, int64_t rank_count) {
 }
 
 static int64_t resident_bytes(pid_t pid) {
-    char path[32];
-    long long pages = 0;
-    snprintf(path, sizeof path, "/proc/%d/statm", pid);
-    FILE *file = fopen(path, "re");
-    if (!file) return 0;
-    if (fscanf(file, "%*d %lld", &pages) != 1) pages = 0;
-    fclose(file);
-    return pages * sysconf(_SC_PAGESIZE);
+    char text[64];
+    long long pages;
+    file_read(text, sizeof text, "/proc/%d/statm", pid);
+    return sscanf(text, "%*d %lld", &pages) == 1 ? pages * sysconf(_SC_PAGESIZE) : 0;
 }
 
 struct memory_sample ledger_sample(pid_t pid, const struct counters *of_process) {

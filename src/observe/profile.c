@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "observe/wait_account.h"
+#include "os/source_line.h"
 #include "os/thread.h"
 
 #include <limits.h>
@@ -109,26 +110,11 @@ static uint32_t number_object(const char *name) {
     return number;
 }
 
-/* Turns the site's address in memory into an object and an address in that. dladdr() would also
- * search for a symbol, which takes milliseconds in a large library. */
-static int place_site(struct dl_phdr_info *object, size_t size, void *context) {
-    struct ledger_site *site = context;
-    uint64_t address = site->address - object->dlpi_addr;
-    (void)size;
-    for (int i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        if (segment->p_type != PT_LOAD || address - segment->p_vaddr >= segment->p_memsz) continue;
-        site->address = address;
-        site->object = number_object(*object->dlpi_name ? object->dlpi_name : "/proc/self/exe");
-        return 1;
-    }
-    return 0;
-}
-
 static COLD struct ledger_site *add_site(uintptr_t return_address, uint16_t call) {
-    struct ledger_site site = {
-        .address = return_address - 1, .call = call, .object = LEDGER_OBJECTS};
-    if (ledger->summary.site_count < LEDGER_SITES) dl_iterate_phdr(place_site, &site);
+    if (ledger->summary.site_count >= LEDGER_SITES) return ledger->sites;
+    struct ledger_site site = {.call = call};
+    const char *path = source_object_at(return_address - 1, &site.address);
+    site.object = path ? number_object(*path ? path : "/proc/self/exe") : LEDGER_OBJECTS;
     if (site.object == LEDGER_OBJECTS) return ledger->sites;
     ledger->sites[ledger->summary.site_count] = site;
     return &ledger->sites[ledger->summary.site_count++];

@@ -1,7 +1,7 @@
 #include "observe/wait_account.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include "base/text.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,10 +47,7 @@ void account_add_text(struct wait_account *account, const char *format, ...) {
     size_t length = strlen(account->text), room = sizeof account->text - sizeof MORE;
 
     char words[sizeof account->text];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(words, room, format, arguments);
-    va_end(arguments);
+    format_arguments(words, room, format);
     account->is_text_full = length && length + 2 + strlen(words) >= room;
     if (account->is_text_full)
         memcpy(account->text + length, MORE, sizeof MORE);

@@ -1,7 +1,9 @@
 #include "os/address.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/words.h"
+#include "os/procfs.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -126,7 +128,7 @@ static enum tier tier_of(const char *interface, const struct address *address) {
     static const char *const bridges[] = {"docker", "virbr", "br-", "cni", "podman", "lxcbr"};
     if (address_is_loopback(address)) return TIER_LOOPBACK;
     for (size_t i = 0; i < LENGTH_OF(bridges); i++)
-        if (strncmp(interface, bridges[i], strlen(bridges[i])) == 0) return TIER_BRIDGE;
+        if (text_starts_with(interface, bridges[i])) return TIER_BRIDGE;
     return address_is_ipv4(address) ? TIER_IPV4 : TIER_IPV6;
 }
 
@@ -240,11 +242,9 @@ void address_list_prefer(struct address_list *list, const struct address *subnet
 uint64_t address_loopback_id(void) {
     char boot_id[40];
     struct stat network;
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    if (!file) return 0;
-    bool known = fgets(boot_id, sizeof boot_id, file) && stat("/proc/self/ns/net", &network) == 0;
-    fclose(file);
-    if (!known) return 0;
+    if (!file_read(boot_id, sizeof boot_id, "/proc/sys/kernel/random/boot_id") ||
+        stat("/proc/self/ns/net", &network) != 0)
+        return 0;
     /* The first and last groups of the kernel's random UUID; a namespace's number has 32 bits. */
     return (strtoull(boot_id, NULL, 16) << 32 ^ strtoull(boot_id + 24, NULL, 16)) + network.st_ino;
 }

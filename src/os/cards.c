@@ -4,11 +4,12 @@
 #include "os/cards.h"
 
 #include "base/compiler.h"
+#include "base/text.h"
+#include "os/procfs.h"
 #include "os/resources.h"
 
 #include <limits.h>
 #include <sched.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -27,10 +28,7 @@ const char *sysfs_root(void) {
 PRINTF_LIKE(1) static FILE *sysfs_open(const char *format, ...) {
     char path[PATH_MAX];
     size_t used = (size_t)min64(snprintf(path, sizeof path, "%s/", sysfs_root()), PATH_MAX - 1);
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(path + used, sizeof path - used, format, arguments);
-    va_end(arguments);
+    format_arguments(path + used, sizeof path - used, format);
     return fopen(path, "re");
 }
 
@@ -48,12 +46,10 @@ static struct number_set read_list(FILE *file) {
 
 /* The card's node, or -1 if the firmware does not say. */
 static int node_of_card(const char *device) {
-    FILE *file = sysfs_open("%s/numa_node", device);
+    char text[16];
     int node;
-    if (!file) return -1;
-    if (fscanf(file, "%4d", &node) != 1) node = -1;
-    (void)fclose(file);
-    return node;
+    file_read(text, sizeof text, "%s/%s/numa_node", sysfs_root(), device);
+    return sscanf(text, "%4d", &node) == 1 ? node : -1;
 }
 
 static struct number_set own_nodes(const struct number_set *online) {

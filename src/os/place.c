@@ -1,12 +1,13 @@
 #include "os/place.h"
 
+#include "os/cards.h"
+#include "os/procfs.h"
 #include "os/resources.h"
 
 #include <glob.h>
 #include <limits.h>
 #include <linux/mempolicy.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,18 +20,14 @@ static const char *const CPU_LISTS[PLACE_LEVELS] = {
 };
 
 static int instance_of(size_t cpu, enum place_level level) {
-    const char *root = getenv("SYSFS_PATH");
-    char pattern[PATH_MAX];
-    snprintf(pattern, sizeof pattern, "%s/devices/system/cpu/cpu%zu/%s", root ? root : "/sys", cpu,
+    char pattern[PATH_MAX], list[16] = "";
+    snprintf(pattern, sizeof pattern, "%s/devices/system/cpu/cpu%zu/%s", sysfs_root(), cpu,
              CPU_LISTS[level]);
     glob_t found;
-    FILE *file = glob(pattern, 0, NULL, &found) ? NULL : fopen(found.gl_pathv[0], "re");
+    if (glob(pattern, 0, NULL, &found) == 0) file_read(list, sizeof list, "%s", found.gl_pathv[0]);
     globfree(&found);
-    if (!file) return -1;
     int first;
-    if (fscanf(file, "%9d", &first) != 1) first = -1;
-    fclose(file);
-    return first;
+    return sscanf(list, "%9d", &first) == 1 ? first : -1;
 }
 
 static int common_instance(const cpu_set_t *cpus, size_t size, enum place_level level) {

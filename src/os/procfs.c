@@ -1,22 +1,32 @@
 #include "os/procfs.h"
 
+#include "base/text.h"
+
+#include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-pid_t procfs_parent(pid_t pid, char name[PROCESS_NAME_SIZE]) {
-    char path[32], text[128] = "";
-    *name = '\0';
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+size_t file_read(char *text, size_t size, const char *format, ...) {
+    char path[PATH_MAX];
+    format_arguments(path, sizeof path, format);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return 0;
-    ssize_t size = read(fd, text, sizeof text - 1);
-    close(fd);
+    size_t length = fd < 0 ? 0 : (size_t)max64(TEMP_FAILURE_RETRY(read(fd, text, size - 1)), 0);
+    if (fd >= 0) close(fd);
+    text[length] = '\0';
+    return length;
+}
+
+pid_t procfs_parent(pid_t pid, char name[PROCESS_NAME_SIZE]) {
+    char text[128];
+    *name = '\0';
+    file_read(text, sizeof text, "/proc/%d/stat", pid);
     /* The text is "PID (NAME) STATE PARENT ...", and the name may hold brackets itself. */
     const char *start = strchr(text, '('), *end = strrchr(text, ')');
-    if (size <= 0 || !start || !end || strlen(end) < sizeof ") S ") return 0;
+    if (!start || !end || strlen(end) < sizeof ") S ") return 0;
     snprintf(name, PROCESS_NAME_SIZE, "%.*s", (int)(end - start - 1), start + 1);
     return (pid_t)strtol(end + strlen(") S "), NULL, 10);
 }
@@ -58,12 +68,8 @@ bool procfs_tcp_socket(struct tcp_end local, struct tcp_end remote, struct tcp_f
 }
 
 pid_t procfs_tracer(pid_t pid) {
-    char line[256];
-    int tracer = 0;
-    snprintf(line, sizeof line, "/proc/%d/status", pid);
-    FILE *file = fopen(line, "re");
-    if (!file) return 0;
-    while (fgets(line, sizeof line, file) && sscanf(line, "TracerPid: %d", &tracer) != 1) continue;
-    fclose(file);
-    return tracer;
+    char text[512];
+    file_read(text, sizeof text, "/proc/%d/status", pid);
+    const char *line = strstr(text, "\nTracerPid:");
+    return line ? (pid_t)strtol(line + strlen("\nTracerPid:"), NULL, 10) : 0;
 }

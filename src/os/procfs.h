@@ -1,9 +1,14 @@
-/* Facts about other processes and their connections, from /proc. */
+/* Small files of the kernel's, and the facts in them about other processes and their connections.
+ */
 #pragma once
 
 #include "os/address.h"
 
 #include <sys/types.h>
+
+/* Reads the start of the file whose path is formatted, and adds a final zero within `size`. Returns
+ * the number of bytes, which is 0 if the file cannot be read. */
+PRINTF_LIKE(3) size_t file_read(char *text, size_t size, const char *format, ...);
 
 enum { PROCESS_NAME_SIZE = 16 };
 

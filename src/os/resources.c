@@ -2,6 +2,7 @@
 
 #include "base/compiler.h"
 #include "base/words.h"
+#include "os/procfs.h"
 
 #include <limits.h>
 #include <sched.h>
@@ -16,35 +17,28 @@ int cpus_allowed(void) {
     return sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
 }
 
-/* Reads up to two numbers from a file of a cgroup, and leaves alone what is not there. */
-static void read_numbers(const char *root, const char *group, const char *name, long long *first,
-                         long long *second) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s%s/%s", root, group, name);
-    FILE *file = fopen(path, "re");
-    if (!file) return;
-    if (fscanf(file, "%lld %lld", first, second) < 1) *first = 0;
-    fclose(file);
+/* The number at the start of a cgroup's file, or 0 for a word such as "max" or no file. */
+static int64_t read_number(const char *controller, const char *group, const char *name) {
+    char text[32];
+    file_read(text, sizeof text, "/sys/fs/cgroup%s%s/%s", controller, group, name);
+    return strtoll(text, NULL, 10);
 }
 
 static int64_t quota_of_group(const char *group, bool is_unified) {
-    long long quota = 0, period = 0, unused;
-    if (is_unified) {
-        read_numbers("/sys/fs/cgroup", group, "cpu.max", &quota, &period);
-    } else {
-        read_numbers("/sys/fs/cgroup/cpu", group, "cpu.cfs_quota_us", &quota, &unused);
-        if (quota > 0)
-            read_numbers("/sys/fs/cgroup/cpu", group, "cpu.cfs_period_us", &period, &unused);
+    long long quota = 0, period = 0;
+    char text[64];
+    if (!is_unified) {
+        quota = read_number("/cpu", group, "cpu.cfs_quota_us");
+        if (quota > 0) period = read_number("/cpu", group, "cpu.cfs_period_us");
+    } else if (file_read(text, sizeof text, "/sys/fs/cgroup%s/cpu.max", group)) {
+        sscanf(text, "%lld %lld", &quota, &period);
     }
     return quota > 0 && period > 0 ? (quota + period - 1) / period : INT64_MAX;
 }
 
 static int64_t memory_of_group(const char *group, bool is_unified) {
-    long long limit = 0, unused;
-    if (is_unified)
-        read_numbers("/sys/fs/cgroup", group, "memory.max", &limit, &unused);
-    else
-        read_numbers("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes", &limit, &unused);
+    int64_t limit = is_unified ? read_number("", group, "memory.max")
+                               : read_number("/memory", group, "memory.limit_in_bytes");
     return limit > 0 ? limit : INT64_MAX;
 }
 

@@ -1,10 +1,10 @@
 #include "os/thread.h"
 
 #include "base/error.h"
+#include "os/procfs.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -48,14 +48,10 @@ void thread_ask_for_short_slices(void) {
     if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-static bool is_librarys(DIR *tasks, const char *task) {
-    char path[NAME_MAX + sizeof "/comm"], name[sizeof NAME_PREFIX] = "";
-    snprintf(path, sizeof path, "%s/comm", task);
-    int fd = openat(dirfd(tasks), path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return false;
-    bool was_read = read(fd, name, sizeof name - 1) > 0;
-    close(fd);
-    return was_read && strcmp(name, NAME_PREFIX) == 0;
+static bool is_librarys(const char *task) {
+    char name[sizeof NAME_PREFIX];
+    file_read(name, sizeof name, "/proc/self/task/%s/comm", task);
+    return strcmp(name, NAME_PREFIX) == 0;
 }
 
 int threads_count_programs(void) {
@@ -66,11 +62,11 @@ int threads_count_programs(void) {
     int count = 0;
     for (struct dirent *task; (task = readdir(tasks));) {
         /* A program that is itself called sluice-something gives that name to all its threads. */
-        if (strcmp(task->d_name, first) == 0 && is_librarys(tasks, first)) {
+        if (strcmp(task->d_name, first) == 0 && is_librarys(first)) {
             count = INT_MAX;
             break;
         }
-        count += task->d_name[0] != '.' && !is_librarys(tasks, task->d_name);
+        count += task->d_name[0] != '.' && !is_librarys(task->d_name);
     }
     closedir(tasks);
     return count;

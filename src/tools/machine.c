@@ -1,17 +1,18 @@
 /* Checks of the machine. Where it can, each tries the thing itself instead of reading a setting. */
 #include "tools/machine.h"
 
+#include "base/text.h"
 #include "base/words.h"
 #include "config/parameters.h"
 #include "memory/monitor.h"
 #include "os/address.h"
+#include "os/procfs.h"
 #include "os/resources.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <glob.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,10 +28,7 @@ static PRINTF_LIKE(2) void add(struct machine_finding *finding, const char *form
     size_t used = strlen(finding->found);
     if (used && used + 3 < sizeof finding->found)
         used = stpcpy(finding->found + used, ", ") - finding->found;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(finding->found + used, sizeof finding->found - used, format, arguments);
-    va_end(arguments);
+    format_arguments(finding->found + used, sizeof finding->found - used, format);
 }
 
 static void advise(struct machine_finding *finding, const char *effect, const char *remedy) {
@@ -129,10 +127,8 @@ static void check_locked_memory(struct machine_finding *finding) {
 }
 
 static void add_port(struct machine_finding *finding, const char *state_path) {
-    char device[64], port[8], state[32] = "unknown";
-    FILE *file = fopen(state_path, "re");
-    if (file && fscanf(file, "%*s %31s", state) != 1) *state = '\0';
-    if (file) fclose(file);
+    char text[64], device[64], port[8], state[32] = "unknown";
+    if (file_read(text, sizeof text, "%s", state_path)) sscanf(text, "%*s %31s", state);
     if (sscanf(state_path, "/sys/class/infiniband/%63[^/]/ports/%7[^/]", device, port) == 2)
         add(finding, "%s:%s %s", device, port, state);
 }

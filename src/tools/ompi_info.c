@@ -58,7 +58,7 @@ static void print_summary(void) {
     print_fact("MPI I/O support", "option:mpi-io", "yes");
     print_fact("IPv6 support", "options:ipv6", "yes");
     print_fact("Heterogeneous support", "option:heterogeneous", "no");
-    print_fact("Fault Tolerance support", "option:ft_support", "no");
+    print_fact("Fault Tolerance support", "option:ft_support", "yes");
     const char *list = installed_transports;
     for (struct word name; word_next(&list, ", ", &name);)
         printf(is_parsable ? "mca:btl:%.*s:version:component:%s\n"

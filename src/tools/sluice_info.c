@@ -7,7 +7,6 @@
 #include "tools/machine.h"
 #include "tools/network.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define for_each_parameter(row)                                                                    \

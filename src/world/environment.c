@@ -5,10 +5,10 @@
 #include "boot/boot.h"
 #include "config/parameters.h"
 #include "memory/registration.h"
+#include "os/procfs.h"
 #include "progress/event.h"
 #include "world/world.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,11 +49,7 @@ static void command_line_read(struct command_line *line, int argc, char *const *
     for (int i = 0; argv && i < argc && argv[i] && line->size < limit; i++)
         line->size +=
             (size_t)snprintf(line->words + line->size, limit - line->size, "%s", argv[i]) + 1;
-    int fd = line->size ? -1 : open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        line->size = (size_t)max64(0, read(fd, line->words, limit));
-        close(fd);
-    }
+    if (!line->size) line->size = file_read(line->words, sizeof line->words, "/proc/self/cmdline");
     if (line->size > limit) line->size = limit;
 }
 

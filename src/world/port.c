@@ -126,8 +126,8 @@ static void port_release(struct port *port) {
 static void shut(struct port *port) {
     fail(port, "the port was closed");
     if (port->listener.fd >= 0) close(port->listener.fd);
-    list_for_each (node, &port->strangers) caller_drop(container_of(node, struct caller, node));
-    list_for_each (node, &port->queue) caller_drop(container_of(node, struct caller, node));
+    list_for_each_item (struct caller, caller, &port->strangers) caller_drop(caller);
+    list_for_each_item (struct caller, caller, &port->queue) caller_drop(caller);
     list_remove(&port->node);
     port_release(port);
 }
@@ -164,8 +164,8 @@ int port_open(char *name) {
 static int port_find(const char *name, struct port **found) {
     struct port_name parts;
     TRY(port_name_parse(name, &parts));
-    list_for_each (node, &ports) {
-        *found = container_of(node, struct port, node);
+    list_for_each_item (struct port, port, &ports) {
+        *found = port;
         if (!memcmp((*found)->secret, parts.secret, sizeof parts.secret)) return MPI_SUCCESS;
     }
     return error_raise(MPI_ERR_PORT, "this process has no open port of that name");
@@ -179,7 +179,7 @@ int port_close(const char *name) {
 }
 
 void ports_finalize(void) {
-    list_for_each (node, &ports) shut(container_of(node, struct port, node));
+    list_for_each_item (struct port, port, &ports) shut(port);
 }
 
 static void derive_link_key(struct wire *wire, const uint8_t *secret,

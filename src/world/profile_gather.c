@@ -7,6 +7,7 @@
 #include "config/parameters.h"
 #include "observe/gathered.h"
 #include "observe/profile.h"
+#include "os/procfs.h"
 #include "os/retry.h"
 #include "p2p/p2p.h"
 
@@ -35,12 +36,9 @@ struct writer {
 };
 
 static void read_command(char *text, size_t room) {
-    int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : read(fd, text, room);
-    if (fd >= 0) close(fd);
-    for (ssize_t i = 0; i < length; i++)
+    size_t length = file_read(text, room, "/proc/self/cmdline");
+    for (size_t i = 0; i + 1 < length; i++)
         if (!text[i]) text[i] = ' ';
-    text[max64(length - 1, 0)] = '\0';
 }
 
 static int writer_start(struct writer *writer) {
@@ -59,16 +57,6 @@ static bool writer_finish(const struct writer *writer) {
     close(writer->fd);
     TEMP_FAILURE_RETRY(waitpid(writer->pid, &status, 0));
     return status == 0;
-}
-
-/* A writer that has failed takes nothing more, but the other ranks must still be served. */
-static void writer_add(const struct writer *writer, const void *data, size_t size) {
-    for (const char *next = data; size > 0;) {
-        ssize_t sent = RETRY_TRANSFER(send(writer->fd, next, size, MSG_NOSIGNAL));
-        if (sent < 0) return;
-        next += sent;
-        size -= sent;
-    }
 }
 
 static int make_absolute(char absolute[PATH_MAX], const char *path) {
@@ -131,6 +119,7 @@ static int compare_clocks(struct team *world, int rank, struct gathered_rank *ga
     return MPI_SUCCESS;
 }
 
+/* A writer that has failed takes nothing more, but the other ranks must still be served. */
 static int pass_on(struct team *world, int rank, bool is_new_host, const struct writer *writer) {
     struct gathered_rank clock = {0}, gathered;
     if (is_new_host) TRY(compare_clocks(world, rank, &clock));
@@ -141,8 +130,8 @@ static int pass_on(struct team *world, int rank, bool is_new_host, const struct 
     void *record = allocate_or_abort(size, "the profile");
     int error = p2p_recv(world, buffer_of_bytes(record, size), rank, GATHER_TAG, NULL);
     if (!error) {
-        writer_add(writer, &gathered, sizeof gathered);
-        writer_add(writer, record, size);
+        send_all(writer->fd, &gathered, sizeof gathered);
+        send_all(writer->fd, record, size);
     }
     free(record);
     return error;
@@ -152,8 +141,8 @@ static int pass_on(struct team *world, int rank, bool is_new_host, const struct 
 static int collect(struct team *world, const struct gathered_rank *gathered, const void *record) {
     struct writer writer;
     TRY(writer_start(&writer));
-    writer_add(&writer, gathered, sizeof *gathered);
-    writer_add(&writer, record, gathered->record_size);
+    send_all(writer.fd, gathered, sizeof *gathered);
+    send_all(writer.fd, record, gathered->record_size);
     int error = MPI_SUCCESS;
     /* Without mpirun, hosts are numbered in the order of their first ranks. */
     for (int rank = 1, hosts = 1; rank < world->size && !error; rank++) {

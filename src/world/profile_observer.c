@@ -282,6 +282,5 @@ void profiling_finalize(void) {
     observer_remove(&profiler);
     profile_gather_stop();
     profile_on_growth(NULL);
-    for (size_t i = 0; i < plans.capacity; i++) free(plans.slots[i].value);
-    map_clear(&plans);
+    map_free_values(&plans);
 }

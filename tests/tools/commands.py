@@ -72,6 +72,7 @@ class OmpiInfo(Command):
     def test_answers_what_scripts_ask(self):
         self.assertRegex(self.output("ompi_info", "--version"), r"^Sluice v\d")
         self.assertRegex(self.output("ompi_info"), r"MPI_THREAD_MULTIPLE: yes[\s\S]*MCA btl: tcp")
+        self.assertIn("Fault Tolerance support: yes", self.output("ompi_info"))
         self.assertIn("\nmca:mpi:base:param:mpi_built_with_cuda_support:value:true\n",
                       self.output("ompi_info", "--parsable", "--all"))
         self.assertEqual(self.output("ompi_info", "--path", "libdir", "--parseable"),

@@ -70,9 +70,7 @@ int gpu_device_number(struct sluice_memory memory) {
 
 static void drop_caches(struct gpu_context *context, bool context_lives) {
     gpu_scratch_drop(context, context_lives);
-    for (size_t i = 0; i < context->kernels.capacity; i++)
-        if (context->kernels.slots[i].value)
-            gpu_driver->unload(context->kernels.slots[i].value, context_lives);
+    map_for_each (void, kernel, &context->kernels) gpu_driver->unload(kernel, context_lives);
     map_clear(&context->kernels);
 }
 

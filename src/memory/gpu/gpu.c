@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "config/parameters.h"
 #include "memory/gpu/context.h"
 #include "memory/gpu/ipc.h"
@@ -20,7 +21,6 @@
 #include <link.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -47,10 +47,6 @@ static struct {
     _Atomic uintptr_t readable[GRANULES];
 } loader = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 struct library_survey {
     uint64_t loads;
     const struct gpu_driver *driver;
@@ -63,9 +59,9 @@ static int note_library(struct dl_phdr_info *library, size_t size, void *argumen
     const char *name = last_part(library->dlpi_name);
     survey->loads = library->dlpi_adds;
     for (size_t i = 0; i < LENGTH_OF(OTHER_DRIVERS); i++)
-        if (starts_with(name, OTHER_DRIVERS[i])) loader.has_other_driver = true;
+        if (text_starts_with(name, OTHER_DRIVERS[i])) loader.has_other_driver = true;
     for (size_t i = 0; i < LENGTH_OF(DRIVERS); i++) {
-        if (!starts_with(name, DRIVERS[i]->library)) continue;
+        if (!text_starts_with(name, DRIVERS[i]->library)) continue;
         survey->driver = DRIVERS[i];
         snprintf(survey->driver_path, sizeof survey->driver_path, "%s", library->dlpi_name);
     }

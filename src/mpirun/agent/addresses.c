@@ -84,9 +84,7 @@ void addresses_receive(struct share *share, const struct control_message *messag
 }
 
 void addresses_free(struct share *share) {
-    for (size_t i = 0; i < share->addresses.capacity; i++) {
-        struct address_entry *entry = share->addresses.slots[i].value;
-        if (!entry) continue;
+    map_for_each (struct address_entry, entry, &share->addresses) {
         buffer_free(&entry->bytes);
         free(entry->requesters);
         free(entry);

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static struct list shares = LIST_INITIALIZER(shares);
+struct list shares = LIST_INITIALIZER(shares);
 static bool must_sweep;
 static bool is_terminating; /* a signal from outside has told the jobs to end */
 static int own_signal;      /* the last such signal that reached this agent itself */
@@ -21,10 +21,8 @@ static bool is_orphaned;
 enum { SIGNAL_WAIT_MS = 500 };
 
 static struct share *find_share(int job) {
-    list_for_each (node, &shares) {
-        struct share *share = container_of(node, struct share, node);
+    list_for_each_item (struct share, share, &shares)
         if (share->job->number == job) return share;
-    }
     return NULL;
 }
 
@@ -36,8 +34,7 @@ struct rank *agent_find_rank(int job, int number) {
 }
 
 static struct rank *find_leader(pid_t group) {
-    list_for_each (node, &shares) {
-        struct share *share = container_of(node, struct share, node);
+    list_for_each_item (struct share, share, &shares) {
         for (struct rank *rank = share->ranks; rank < share->ranks + share->count; rank++)
             if (rank->process.has_group && rank->process.pid == group) return rank;
     }
@@ -108,8 +105,7 @@ static void signal_rank(const struct rank *rank, int number) {
 }
 
 static void signal_all_ranks(int number) {
-    list_for_each (node, &shares) {
-        const struct share *share = container_of(node, struct share, node);
+    list_for_each_item (const struct share, share, &shares) {
         for (int i = 0; i < share->count && number != share->ending_signal; i++)
             signal_rank(&share->ranks[i], number);
     }
@@ -117,8 +113,7 @@ static void signal_all_ranks(int number) {
 
 static void terminate(int number) {
     must_sweep = is_terminating = true;
-    list_for_each (node, &shares) {
-        struct share *share = container_of(node, struct share, node);
+    list_for_each_item (struct share, share, &shares) {
         if (share->ending_signal == SIGKILL) continue;
         share->is_ending = false;
         alarm_cancel(&share->deadline);
@@ -145,10 +140,11 @@ static void share_end(struct share *share, int signal_number) {
     share_check_done(share);
 }
 
-static bool refuse(const struct share *share, int status, char *reason) {
-    send_text_up(
+PRINTF_LIKE(3) static bool refuse(const struct share *share, int status, const char *format, ...) {
+    char *reason = text_of_arguments(format);
+    send_up(
         (struct control_message){.type = JOB_REFUSED, .job = share->job->number, .value = status},
-        "%s", reason);
+        reason, strlen(reason) + 1);
     free(reason);
     return false;
 }
@@ -166,8 +162,8 @@ static bool refuse_program(const struct share *share, const struct app *app, int
                            bool was_found) {
     const char *name = app->arguments.items[0];
     return refuse(share, error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN,
-                  text_format("cannot run %s on host %s: %s", name, this_host_name,
-                              program_fault(name, error, was_found)));
+                  "cannot run %s on host %s: %s", name, this_host_name,
+                  program_fault(name, error, was_found));
 }
 
 static bool find_program(const struct share *share, const struct app *app, char **program) {
@@ -175,9 +171,8 @@ static bool find_program(const struct share *share, const struct app *app, char 
     int error = access(inside, X_OK) == 0 ? 0 : errno;
     free(inside);
     if (error)
-        return refuse(share, 1,
-                      text_format("cannot enter %s on host %s: %s; name another with --wdir",
-                                  app->directory, this_host_name, strerror(error)));
+        return refuse(share, 1, "cannot enter %s on host %s: %s; name another with --wdir",
+                      app->directory, this_host_name, strerror(error));
     const char *name = app->arguments.items[0];
     *program = program_find(name, app_variable(app, "PATH"), app->directory);
     if (!*program && errno == ENOENT) *program = program_find(name, "", share->job->origin);
@@ -192,7 +187,11 @@ static bool start_ranks(struct share *share, char **programs) {
         if (!programs[app] && !find_program(share, &job->apps[app], &programs[app])) return false;
     }
     char *refusal = binding_choose(&share->binding, job, share->count);
-    if (refusal) return refuse(share, 1, refusal);
+    if (refusal) {
+        refuse(share, 1, "%s", refusal);
+        free(refusal);
+        return false;
+    }
     for (int i = 0; i < share->count && job->policy.report_bindings; i++) {
         char *text = binding_describe(&share->binding, i);
         rank_report(&share->ranks[i], JOB_NOTE, 0, "%s", text);
@@ -226,9 +225,9 @@ static bool has_descriptors(struct share *share) {
     share->has_lifelines = spare >= ample;
     return spare >= needed ||
            refuse(share, 1,
-                  text_format("%d ranks on host %s need %ld open files, but the hard limit is %ld; "
-                              "lower -n, or raise ulimit -n",
-                              share->count, this_host_name, limit - spare + needed, limit));
+                  "%d ranks on host %s need %ld open files, but the hard limit is %ld; "
+                  "lower -n, or raise ulimit -n",
+                  share->count, this_host_name, limit - spare + needed, limit);
 }
 
 static void launch(struct job *job) {
@@ -332,7 +331,7 @@ void agent_receive(const struct control_message *message, struct reader payload)
     } else if (message->type == JOB_PROFILE || message->type == CLOCK_QUERY) {
         keeper_receive(message, payload);
     } else if (message->type == JOB_DEATHS) {
-        deaths_receive(&shares, message, payload);
+        deaths_receive(message, payload);
     } else if (message->type == JOB_SIGNAL) {
         signal_pass_on(message->value, signal_all_ranks);
     } else if (message->type == JOB_TERMINATE) {
@@ -344,8 +343,7 @@ void agent_receive(const struct control_message *message, struct reader payload)
 }
 
 void agent_close(void) {
-    list_for_each (node, &shares) {
-        struct share *share = container_of(node, struct share, node);
+    list_for_each_item (struct share, share, &shares) {
         must_sweep |= !share->is_done;
         share_free(share);
     }
@@ -355,8 +353,8 @@ void agent_close(void) {
 }
 
 static bool any_share_runs(void) {
-    list_for_each (node, &shares)
-        if (!container_of(node, struct share, node)->is_done) return true;
+    list_for_each_item (struct share, share, &shares)
+        if (!share->is_done) return true;
     return false;
 }
 

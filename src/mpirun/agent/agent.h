@@ -58,6 +58,7 @@ struct share {
 };
 
 /* agent.c */
+extern struct list shares;
 void agent_receive(const struct control_message *message, struct reader payload);
 struct rank *agent_find_rank(int job, int number);
 /* The rank that is this process or one of its ancestors, or NULL. */
@@ -112,13 +113,12 @@ void stacks_take(const struct share *share, int serial);
 
 /* environment.c */
 void environment_of_rank(const struct rank *rank, struct strings *environment);
-/* Takes `variable`, which is NAME=value, and lets it replace one of that name. */
-void environment_put(struct strings *environment, char *variable);
+/* Formats NAME=value, and lets it replace a variable of that name. */
+PRINTF_LIKE(2) void environment_put(struct strings *environment, const char *format, ...);
 
 /* deaths.c */
 void deaths_declare(struct rank *rank, int status, const char *how);
-void deaths_receive(struct list *shares, const struct control_message *message,
-                    struct reader payload);
+void deaths_receive(const struct control_message *message, struct reader payload);
 /* Tells a rank that has just joined of the earlier deaths. */
 void deaths_tell_rank(struct rank *rank);
 void last_barrier_enter(struct rank *rank);

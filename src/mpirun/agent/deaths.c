@@ -20,13 +20,11 @@ void deaths_tell_rank(struct rank *rank) {
 }
 
 /* An agent that has just started may hear of later deaths before it gets the whole list. */
-void deaths_receive(struct list *shares, const struct control_message *message,
-                    struct reader payload) {
+void deaths_receive(const struct control_message *message, struct reader payload) {
     size_t known = names.size, start = (size_t)message->value * sizeof(struct sluice_peer);
     if (start > known || start + payload.size <= known) return;
     buffer_add(&names, payload.data + (known - start), start + payload.size - known);
-    list_for_each (node, shares) {
-        struct share *share = container_of(node, struct share, node);
+    list_for_each_item (struct share, share, &shares) {
         for (int i = 0; i < share->count; i++) tell(&share->ranks[i], known);
     }
 }

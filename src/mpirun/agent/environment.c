@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-void environment_put(struct strings *environment, char *variable) {
+void environment_put(struct strings *environment, const char *format, ...) {
+    char *variable = text_of_arguments(format);
     size_t length = strcspn(variable, "=") + 1;
     for (int i = 0; i < environment->count; i++) {
         if (strncmp(environment->items[i], variable, length) != 0) continue;
@@ -15,8 +16,7 @@ void environment_put(struct strings *environment, char *variable) {
         environment->items[i] = variable;
         return;
     }
-    strings_add(environment, variable);
-    free(variable);
+    strings_adopt(environment, variable);
 }
 
 static void unset(struct strings *environment, const char *entry) {
@@ -43,7 +43,7 @@ static void put_in_front(const struct app *app, struct strings *environment, con
     const char *rest = app_variable(app, name);
     if (!rest) rest = "";
     if (!text_starts_with(rest, first))
-        environment_put(environment, text_format("%s=%s%s%s", name, first, *rest ? ":" : "", rest));
+        environment_put(environment, "%s=%s%s%s", name, first, *rest ? ":" : "", rest);
     free(first);
 }
 
@@ -60,26 +60,27 @@ static void put_libraries(const struct app *app, struct strings *environment) {
 static void put_identity(const struct rank *rank, struct strings *environment) {
     const struct share *share = rank->share;
     int local_rank = (int)(rank - share->ranks);
-    environment_put(environment, text_format("OMPI_COMM_WORLD_RANK=%d", rank->number));
-    environment_put(environment, text_format("OMPI_COMM_WORLD_SIZE=%d", share->job->size));
-    environment_put(environment, text_format("OMPI_COMM_WORLD_LOCAL_RANK=%d", local_rank));
-    environment_put(environment, text_format("OMPI_COMM_WORLD_LOCAL_SIZE=%d", share->count));
-    environment_put(environment, text_format("OMPI_COMM_WORLD_NODE_RANK=%d", local_rank));
-    environment_put(environment, text_format("OMPI_UNIVERSE_SIZE=%d", share->job->universe_size));
-    environment_put(environment, text_format("MPI_LOCALRANKID=%d", local_rank));
-    environment_put(environment, text_format("MPI_LOCALNRANKS=%d", share->count));
-    environment_put(environment, text_format("PMI_RANK=%d", rank->number));
-    environment_put(environment, text_format("PMI_SIZE=%d", share->job->size));
-    environment_put(environment, text_format("PMIX_RANK=%d", rank->number));
-    environment_put(environment, text_format("OMPI_WORLD_SIZE=%d", share->job->size));
-    environment_put(environment, text_format("OMPI_WORLD_LOCAL_SIZE=%d", share->count));
-    environment_put(environment, text_format("OMPI_NUM_APP_CTX=%d", share->job->app_count));
-    environment_put(environment, listener_variable(rank));
+    environment_put(environment, "OMPI_COMM_WORLD_RANK=%d", rank->number);
+    environment_put(environment, "OMPI_COMM_WORLD_SIZE=%d", share->job->size);
+    environment_put(environment, "OMPI_COMM_WORLD_LOCAL_RANK=%d", local_rank);
+    environment_put(environment, "OMPI_COMM_WORLD_LOCAL_SIZE=%d", share->count);
+    environment_put(environment, "OMPI_COMM_WORLD_NODE_RANK=%d", local_rank);
+    environment_put(environment, "OMPI_UNIVERSE_SIZE=%d", share->job->universe_size);
+    environment_put(environment, "MPI_LOCALRANKID=%d", local_rank);
+    environment_put(environment, "MPI_LOCALNRANKS=%d", share->count);
+    environment_put(environment, "PMI_RANK=%d", rank->number);
+    environment_put(environment, "PMI_SIZE=%d", share->job->size);
+    environment_put(environment, "PMIX_RANK=%d", rank->number);
+    environment_put(environment, "OMPI_WORLD_SIZE=%d", share->job->size);
+    environment_put(environment, "OMPI_WORLD_LOCAL_SIZE=%d", share->count);
+    environment_put(environment, "OMPI_NUM_APP_CTX=%d", share->job->app_count);
+    char *launcher = listener_variable(rank);
+    environment_put(environment, "%s", launcher);
+    free(launcher);
     if (!share->binding.gpus.count) return;
-    environment_put(environment,
-                    text_format("CUDA_VISIBLE_DEVICES=%s", share->binding.gpus.items[local_rank]));
+    environment_put(environment, "CUDA_VISIBLE_DEVICES=%s", share->binding.gpus.items[local_rank]);
     /* CUDA would otherwise give the lowest numbers to the fastest GPUs. */
-    environment_put(environment, text_copy("CUDA_DEVICE_ORDER=PCI_BUS_ID"));
+    environment_put(environment, "CUDA_DEVICE_ORDER=PCI_BUS_ID");
 }
 
 void environment_of_rank(const struct rank *rank, struct strings *environment) {
@@ -87,11 +88,11 @@ void environment_of_rank(const struct rank *rank, struct strings *environment) {
     const struct app *app = &job->apps[job_app_of(job, rank->number)];
     for (char **variable = environ; *variable; variable++)
         if (!is_of_outer_launcher(*variable)) strings_add(environment, *variable);
-    environment_put(environment, text_format("PWD=%s", app->directory));
+    environment_put(environment, "PWD=%s", app->directory);
     for (int i = 0; i < app->environment.count; i++) {
         const char *entry = app->environment.items[i];
         if (strchr(entry, '='))
-            environment_put(environment, text_copy(entry));
+            environment_put(environment, "%s", entry);
         else
             unset(environment, entry);
     }

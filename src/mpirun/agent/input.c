@@ -120,9 +120,8 @@ static void write_to_rank(struct input_pipe *pipe) {
 
 static void acknowledge(void) {
     size_t taken = feed.bytes.size;
-    list_for_each (node, &feed.pipes)
-        taken = min64(taken, container_of(node, struct input_pipe, node)->written);
-    list_for_each (node, &feed.pipes) container_of(node, struct input_pipe, node)->written -= taken;
+    list_for_each_item (struct input_pipe, pipe, &feed.pipes) taken = min64(taken, pipe->written);
+    list_for_each_item (struct input_pipe, pipe, &feed.pipes) pipe->written -= taken;
     buffer_drop(&feed.bytes, taken);
     int value = list_is_empty(&feed.pipes) ? -1 : (int)taken;
     if (value) send_up((struct control_message){.type = INPUT_TAKEN, .value = value}, NULL, 0);
@@ -148,6 +147,6 @@ void input_feed(struct reader bytes) {
     if (list_is_empty(&feed.pipes)) return;
     buffer_add(&feed.bytes, bytes.data, bytes.size);
     feed.has_ended = bytes.size == 0;
-    list_for_each (node, &feed.pipes) write_to_rank(container_of(node, struct input_pipe, node));
+    list_for_each_item (struct input_pipe, pipe, &feed.pipes) write_to_rank(pipe);
     acknowledge();
 }

@@ -22,13 +22,6 @@ static int inherited_end;
 static char listener_name[AGENT_NAME_SIZE], token[TOKEN_LENGTH + 1];
 static void (*on_status_request)(int fd, bool wants_stacks);
 
-static int connect_to_listener(void) {
-    struct sockaddr_un address;
-    socklen_t size = abstract_address(listener_name, &address);
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    return fd >= 0 && connect(fd, (struct sockaddr *)&address, size) == 0 ? fd : -1;
-}
-
 static void segment_close(struct segment *segment) {
     list_remove(&segment->node);
     close(segment->fd);
@@ -36,14 +29,12 @@ static void segment_close(struct segment *segment) {
 }
 
 void segments_close(struct share *share) {
-    list_for_each (node, &share->segments) segment_close(container_of(node, struct segment, node));
+    list_for_each_item (struct segment, segment, &share->segments) segment_close(segment);
 }
 
 static struct segment *segment_for(struct share *share, int generation) {
-    list_for_each (node, &share->segments) {
-        struct segment *segment = container_of(node, struct segment, node);
+    list_for_each_item (struct segment, segment, &share->segments)
         if (segment->generation == generation) return segment;
-    }
     struct segment *segment = allocate(1, sizeof *segment);
     *segment = (struct segment){.generation = generation, .takers_left = share->count};
     segment->fd = memfd_create("sluice", MFD_CLOEXEC);
@@ -153,28 +144,22 @@ static void on_request(struct source *source) {
         close(fd);
 }
 
-static bool bind_listener(int fd) {
-    struct sockaddr_un address;
-    socklen_t size = abstract_address(listener_name, &address);
-    return bind(fd, (struct sockaddr *)&address, size) == 0;
-}
-
 int listener_open(void) {
     if (listener.is_open) return inherited_end;
     uint8_t random[TOKEN_LENGTH / 2 + 8];
     if (auth_random(random, sizeof random) != 0) die("cannot get random numbers");
     sodium_bin2hex(token, sizeof token, random, TOKEN_LENGTH / 2);
 
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     agent_socket_name(getpid(), listener_name);
-    if (fd >= 0 && !bind_listener(fd)) { /* somebody has the name; only --status needs that one */
+    int fd = abstract_socket(listener_name, SOCK_DGRAM | SOCK_NONBLOCK, SOCKET_BINDS);
+    if (fd < 0) { /* somebody has the name; only --status needs that one */
         size_t start = strlen(AGENT_NAME_START);
         sodium_bin2hex(listener_name + start, sizeof listener_name - start,
                        random + TOKEN_LENGTH / 2, 8);
-        bind_listener(fd);
+        fd = abstract_socket(listener_name, SOCK_DGRAM | SOCK_NONBLOCK, SOCKET_BINDS);
     }
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
-        (inherited_end = connect_to_listener()) < 0)
+        (inherited_end = abstract_socket(listener_name, SOCK_DGRAM, SOCKET_CONNECTS)) < 0)
         die("cannot make a socket for the ranks: %s", errno_text(errno));
     source_open(&listener, fd, POLLIN, on_request);
     return inherited_end;
@@ -196,7 +181,7 @@ int listener_connect_for_status(int pid, bool wants_stacks) {
                                     .purpose =
                                         wants_stacks ? REQUEST_STATUS_AND_STACKS : REQUEST_STATUS};
     agent_socket_name(pid, listener_name);
-    int fd = connect_to_listener(), pair[2];
+    int fd = abstract_socket(listener_name, SOCK_DGRAM, SOCKET_CONNECTS), pair[2];
     if (fd < 0) die("process %d is not a running mpirun of Sluice on this host", pid);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0 ||
         !send_with_descriptor(fd, &request, sizeof request, pair[1]))

@@ -53,18 +53,14 @@ static void forget_group(struct process *process) {
 
 /* A callback may release any process, so each search starts from the beginning. */
 static struct process *find_running(pid_t pid) {
-    list_for_each (node, &groups) {
-        struct process *process = container_of(node, struct process, node);
+    list_for_each_item (struct process, process, &groups)
         if (process->is_running && process->pid == pid) return process;
-    }
     return NULL;
 }
 
 static struct process *find_empty_group(void) {
-    list_for_each (node, &groups) {
-        struct process *process = container_of(node, struct process, node);
+    list_for_each_item (struct process, process, &groups)
         if (!group_is_ours(process)) return process;
-    }
     return NULL;
 }
 

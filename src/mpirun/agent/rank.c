@@ -11,7 +11,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -42,10 +41,7 @@ char *rank_describe(const struct rank *rank, const char *text) {
 
 void rank_report(struct rank *rank, int type, int status, const char *format, ...) {
     char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    format_arguments(text, sizeof text, format);
     char *line = rank_describe(rank, text);
     send_text_up(message_from(rank, type, status), "%s", line);
     free(line);

@@ -50,10 +50,6 @@ static _Noreturn void be_witness(int fd, pid_t agent) {
     }
 }
 
-static void forget(struct alarm *alarm) {
-    (void)alarm;
-}
-
 static void decide(struct sighting *sighting) {
     if (sighting->deliver && !sighting->recent.is_set)
         sighting->deliver((int)(sighting - sightings));
@@ -68,7 +64,7 @@ static void on_witness(struct source *source) {
         if (byte >= ECHO)
             decide(&sightings[byte % ECHO]);
         else
-            alarm_set(&sightings[byte].recent, MEMORY_MS, forget);
+            alarm_set(&sightings[byte].recent, MEMORY_MS, NULL);
     }
     if (size < 0 && errno == EAGAIN) return;
     source_close(source);

@@ -1,5 +1,5 @@
-#include "mpirun/cli/about.h"
-
+/* The flags that print something and exit. */
+#include "mpirun/cli/flags.h"
 #include "mpirun/cli/options.h"
 
 #include <limits.h>

@@ -1,28 +1,35 @@
 /* Looks names up in flags.def, and prints it. */
 #include "mpirun/cli/flags.h"
 
-#include "mpirun/cli/about.h"
 #include "mpirun/cli/host_file.h"
-#include "mpirun/cli/output_flags.h"
+#include "mpirun/cli/options.h"
 #include "mpirun/cli/pinning.h"
 #include "mpirun/cli/policy.h"
-#include "mpirun/cli/programs.h"
-#include "mpirun/cli/run_flags.h"
-#include "mpirun/cli/settings.h"
 #include "mpirun/cli/variables.h"
+#include "mpirun/report/output_style.h"
+#include "mpirun/report/profile/profile.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
+#define HEADING(kind, title) ROW(FLAG_HEADING, "", "", title, .number = (kind))
+#define STORES(names, values, text, value) ROW(FLAG_STORES, names, values, text, .number = (value))
+#define MEANS(names, values, flags) ROW(FLAG_MEANS, names, values, flags, .take = NULL)
+#define HARMLESS(names, values, reason) ROW(FLAG_HARMLESS, names, values, reason, .take = NULL)
+#define IGNORED(names, values, reason) ROW(FLAG_IGNORED, names, values, reason, .take = NULL)
+#define REFUSED(names, values, advice) ROW(FLAG_REFUSED, names, values, advice, .take = NULL)
+
+/* The first pass over the table declares the handlers. */
+#define ROW(...)
+#define CALLS(names, values, text, handler, ...) FLAG_HANDLER(handler);
+#include "mpirun/cli/flags.def"
+#undef ROW
+#undef CALLS
+
 static const struct flag flags[] = {
-#define HEADING(kind, title) {FLAG_HEADING, "", "", title, .number = (kind)},
-#define CALLS(names, values, text, ...) {FLAG_CALLS, names, values, text, .take = __VA_ARGS__},
-#define STORES(names, values, text, value) {FLAG_STORES, names, values, text, .number = (value)},
-#define MEANS(names, values, flags) {FLAG_MEANS, names, values, flags, .take = NULL},
-#define HARMLESS(names, values, reason) {FLAG_HARMLESS, names, values, reason, .take = NULL},
-#define IGNORED(names, values, reason) {FLAG_IGNORED, names, values, reason, .take = NULL},
-#define REFUSED(names, values, advice) {FLAG_REFUSED, names, values, advice, .take = NULL},
+#define ROW(...) {__VA_ARGS__},
+#define CALLS(names, values, text, ...) ROW(FLAG_CALLS, names, values, text, .take = __VA_ARGS__)
 #include "mpirun/cli/flags.def"
 };
 

@@ -12,11 +12,9 @@ static int queue_length;
 static bool is_round_open[] = {
     [ROUND_LAST] = false, [ROUND_AT_ONCE] = true, [ROUND_PARAMETERS] = false};
 
-const char *text_keep(char *text) {
+char *text_keep(const char *format, ...) {
     static struct strings kept;
-    strings_add(&kept, text);
-    free(text);
-    return kept.items[kept.count - 1];
+    return strings_adopt(&kept, text_of_arguments(format));
 }
 
 void text_replace(char **field, char *text) {
@@ -30,7 +28,24 @@ char *flag_number(const struct flag_use *use, int minimum, int maximum, int *num
                        maximum, use->values[0]);
 }
 
-void flags_note(char *sentence) {
+FLAG_HANDLER(take_switch_on) {
+    *use->row->switched = true;
+    return NULL;
+}
+
+FLAG_HANDLER(take_switch_off) {
+    *use->row->switched = false;
+    return NULL;
+}
+
+/* Keeps the row's word if it has one, or else the flag's value. */
+FLAG_HANDLER(take_word) {
+    *use->row->kept = use->row->word ? use->row->word : use->values[0];
+    return NULL;
+}
+
+void flags_note(const char *format, ...) {
+    char *sentence = text_of_arguments(format);
     if (!strings_have(&notes, sentence)) strings_add(&notes, sentence);
     free(sentence);
 }
@@ -47,8 +62,7 @@ void flags_print_notes(bool is_quiet) {
 char *flag_object(const struct flag *row, const char *name) {
     if (row->treatment == FLAG_REFUSED)
         return text_format("%s is not supported: %s", name, row->text);
-    if (row->treatment == FLAG_IGNORED)
-        flags_note(text_format("%s is ignored: %s", name, row->text));
+    if (row->treatment == FLAG_IGNORED) flags_note("%s is ignored: %s", name, row->text);
     return NULL;
 }
 
@@ -59,11 +73,8 @@ static char *apply_meaning(const struct flag_use *alias) {
         struct flag_use use = *alias;
         use.row =
             flag_find(KIND_FLAG, (struct word){word.start + dashes, word.length - dashes}, false);
-        for (int i = 0; i < flag_value_count(use.row) && word_next(&words, " ", &word); i++) {
-            char *format = text_format("%.*s", word.length, word.start);
-            use.values[i] = text_keep(text_format(format, alias->values[0]));
-            free(format);
-        }
+        for (int i = 0; i < flag_value_count(use.row) && word_next(&words, " ", &word); i++)
+            use.values[i] = text_keep(text_keep("%.*s", word.length, word.start), alias->values[0]);
         char *error = flag_apply(&use);
         if (error) return error;
     }
@@ -75,9 +86,9 @@ static void check_programs_agree(const struct flag_use *use) {
         const struct flag_use *other = &queue[i];
         if (other->row == use->row && other->app != use->app &&
             strcmp(other->values[0], use->values[0]) != 0)
-            flags_note(text_format("%s counts for all programs, so %.40s replaces %.40s; "
-                                   "a rank file can place each program in its own way",
-                                   use->name, use->values[0], other->values[0]));
+            flags_note("%s counts for all programs, so %.40s replaces %.40s; "
+                       "a rank file can place each program in its own way",
+                       use->name, use->values[0], other->values[0]);
     }
 }
 
@@ -142,11 +153,9 @@ char *flag_apply_directives(const struct flag_use *flag, enum flag_kind kind) {
         if (!use.row)
             return text_format("%s does not know \"%.*s\"; man mpirun lists its words", flag->name,
                                (int)min64(name_length, 40), text);
-        use.name = text_keep(text_format("%s %.*s", flag->name, name_length, text));
-        error = flag_apply_setting(
-            use, length == name_length ? NULL
-                                       : text_keep(text_format("%.*s", length - name_length - 1,
-                                                               text + name_length + 1)));
+        use.name = text_keep("%s %.*s", flag->name, name_length, text);
+        const char *value = text_keep("%.*s", length, text) + name_length;
+        error = flag_apply_setting(use, *value ? value + 1 : NULL);
         text += length;
     }
     return error;

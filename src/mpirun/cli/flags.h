@@ -49,7 +49,11 @@ struct flag {
     const char *values;
     const char *text; /* for the manual, and for a note or a refusal */
     char *(*take)(const struct flag_use *use);
+    /* What the handler is to do for this row. Each handler says which of these it reads. */
     int number;
+    const char *word;
+    bool *switched;
+    const char **kept;
     enum flag_round round;
     bool is_for_whole_job; /* though some launchers let each program have its own */
 };
@@ -64,6 +68,7 @@ struct flag_use {
     int app;
 };
 
+/* Defines a handler. flag_table.c declares each one that flags.def names. */
 #define FLAG_HANDLER(name) char *name(const struct flag_use *use)
 
 /* By the whole name, or else if `may_be_short` by a beginning that only one row has; or NULL. */
@@ -85,13 +90,13 @@ char *flag_apply_directives(const struct flag_use *flag, enum flag_kind kind);
 /* What a row that is ignored or refused has to say about `name`; NULL for any other. */
 char *flag_object(const struct flag *row, const char *name);
 
-/* Takes a malloc'ed sentence about something that is not honoured. All are printed as one note. */
-void flags_note(char *sentence);
+/* A sentence about something that is not honoured. All are printed as one note. */
+PRINTF_LIKE(1) void flags_note(const char *format, ...);
 void flags_print_notes(bool is_quiet);
 
 /* Reads the first value. */
 char *flag_number(const struct flag_use *use, int minimum, int maximum, int *number);
-/* Takes a malloc'ed text, and makes it last as long as mpirun. */
-const char *text_keep(char *text);
+/* Formats a text that lasts as long as mpirun. */
+PRINTF_LIKE(1) char *text_keep(const char *format, ...);
 /* Frees `*field`, and lets it take over `text`. */
 void text_replace(char **field, char *text);

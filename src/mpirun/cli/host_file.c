@@ -16,16 +16,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static char *read_count(const char *what, const char *text, int minimum, int maximum, int *count) {
-    if (text && text_to_number(text, minimum, maximum, count)) return NULL;
-    return text_format("%s must be a number from %d to %d, not \"%.40s\"", what, minimum, maximum,
-                       text ? text : "");
-}
-
 static char *read_slots(const char *what, const char *text, int *slots) {
     *slots = ALL_CORES;
     if (text && word_is_in(word_of(text), "*,auto")) return NULL;
-    char *error = read_count(what, text, 0, RANK_LIMIT, slots);
+    char *error = number_read(what, text, 0, RANK_LIMIT, slots);
     if (*slots == 0) *slots = NO_SLOTS;
     return error;
 }
@@ -61,9 +55,10 @@ static char *read_setting(struct host_line *entry, char ***words) {
                            key);
     if (row->treatment != FLAG_STORES) return flag_object(row, key);
     if (row->number == HOST_KEY_SLOTS) return read_slots("slots", value, &entry->slots);
-    if (row->number == HOST_KEY_PORT) return read_count("port", value, 1, UINT16_MAX, &entry->port);
+    if (row->number == HOST_KEY_PORT)
+        return number_read("port", value, 1, UINT16_MAX, &entry->port);
     if (row->number == HOST_KEY_MAX_SLOTS)
-        return read_count("max_slots", value, 0, RANK_LIMIT, &entry->max_slots);
+        return number_read("max_slots", value, 0, RANK_LIMIT, &entry->max_slots);
     entry->user = value;
     return NULL;
 }

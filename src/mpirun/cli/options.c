@@ -16,7 +16,7 @@
 #include <string.h>
 #include <unistd.h>
 
-struct options options;
+struct options options = {.common_directory = "", .wrapper = ""};
 
 /* The words of the file of programs, with a colon between its lines. Flags point into them. */
 static struct {
@@ -25,7 +25,9 @@ static struct {
     char *const *next;
 } app_file;
 
-static _Noreturn void refuse(const char *reason) {
+PRINTF_LIKE(1) static _Noreturn void refuse(const char *format, ...) {
+    char reason[4096];
+    format_arguments(reason, sizeof reason, format);
     if (!app_file.next) die("%s", reason);
     die("%s, line %d: %s", options.app_file, app_file.lines[app_file.next - app_file.words.items],
         reason);
@@ -35,13 +37,12 @@ static _Noreturn void refuse(const char *reason) {
 static void check_for_invisible(const char *word) {
     for (const char *c = word; *c; c++) {
         if (*c == '\r')
-            refuse(text_format(
-                "\"%.*s\" ends with a carriage return; save the script with Unix line endings",
-                (int)min64(c - word, 60), word));
+            refuse("\"%.*s\" ends with a carriage return; save the script with Unix line endings",
+                   (int)min64(c - word, 60), word);
         if (typed_space_length(c))
-            refuse(text_format("\"%.60s\" has a no-break or invisible space, as text from a web "
-                               "page may; type it again",
-                               word));
+            refuse("\"%.60s\" has a no-break or invisible space, as text from a web "
+                   "page may; type it again",
+                   word);
     }
 }
 
@@ -57,9 +58,8 @@ static bool is_flag(const char *word) {
 
 static _Noreturn void refuse_unknown(const char *word, const char *name) {
     const char *meant = flag_nearest(KIND_FLAG, name);
-    if (!meant) refuse(text_format("unknown flag %.60s; mpirun --help lists the flags", word));
-    refuse(text_format("unknown flag %.60s; did you mean %s%s?", word,
-                       strlen(meant) > 2 ? "--" : "-", meant));
+    if (!meant) refuse("unknown flag %.60s; mpirun --help lists the flags", word);
+    refuse("unknown flag %.60s; did you mean %s%s?", word, strlen(meant) > 2 ? "--" : "-", meant);
 }
 
 /* Returns the value that is part of the same word, as in --np=4 and -n4, or NULL. */
@@ -74,7 +74,7 @@ static const char *find_row(struct flag_use *use) {
                     !start[1 + strspn(start + 1, "0123456789")];
     if (is_count) use->row = flag_find(KIND_FLAG, (struct word){start, 1}, false);
     if (!use->row) refuse_unknown(use->name, name);
-    if (sign && !*use->row->values) refuse(text_format("--%s takes no value", name));
+    if (sign && !*use->row->values) refuse("--%s takes no value", name);
     free(name);
     return is_count ? start + 1 : sign ? sign + 1 : NULL;
 }
@@ -113,21 +113,20 @@ static char **read_flag(struct job *job, char **words) {
     /* Hydra also takes -env NAME=VALUE. */
     if (!count && strcmp(use.row->values, "VARIABLE VALUE") == 0 && *words && strchr(*words, '=')) {
         const char *both = *words++, *sign = strchr(both, '=');
-        use.values[count++] = text_keep(text_format("%.*s", (int)(sign - both), both));
+        use.values[count++] = text_keep("%.*s", (int)(sign - both), both);
         use.values[count++] = sign + 1;
     }
     while (count < needed && *words) use.values[count++] = *words++;
     if (count < needed)
-        refuse(
-            text_format("%s needs %s", use.name, needed == 1 ? "a value" : "a name and a value"));
+        refuse("%s needs %s", use.name, needed == 1 ? "a value" : "a name and a value");
     for (int i = 0; i < count && !is_free_text(use.row); i++) {
         check_for_invisible(use.values[i]);
-        char *plain = text_copy(use.values[i]);
+        char *plain = text_keep("%s", use.values[i]);
         typed_fix_punctuation(plain);
-        use.values[i] = text_keep(plain);
+        use.values[i] = plain;
     }
     char *error = flag_apply(&use);
-    if (error) refuse(error);
+    if (error) refuse("%s", error);
     return words;
 }
 
@@ -181,8 +180,8 @@ static char **read_app(struct job *job, char **words) {
     if (*words && strcmp(*words, "--") == 0) words++;
     while (*words && !is_colon(*words)) strings_add(arguments, *words++);
     if (arguments->count == 0)
-        refuse(text_format("no program to run%s; mpirun --help shows how",
-                           job->app_count == 1 ? "" : " after the colon"));
+        refuse("no program to run%s; mpirun --help shows how",
+               job->app_count == 1 ? "" : " after the colon");
     const char *program = arguments->items[0];
     if (strpbrk(program, "\r\xc2\xe2\xe3\xef") && access(program, F_OK) < 0)
         check_for_invisible(program);

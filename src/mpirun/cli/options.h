@@ -9,6 +9,8 @@ struct options {
     bool displays_map, only_maps, is_quiet, shows_stacks;
     const char *app_file; /* or NULL */
     bool has_read_app_file;
+    const char *common_directory, *wrapper,
+        *default_hosts; /* for all programs; the last may be NULL */
 };
 
 extern struct options options;

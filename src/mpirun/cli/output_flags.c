@@ -1,52 +1,25 @@
-#include "mpirun/cli/output_flags.h"
-
+/* The flags about the ranks' standard streams. */
 #include "mpirun/cli/settings.h"
-#include "mpirun/placement/ranges.h"
 #include "mpirun/report/output_style.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 FLAG_HANDLER(take_input_ranks) {
     struct job *job = use->job;
-    const char *list = word_is(word_of(use->values[0]), "all") ? "*" : use->values[0];
+    const char *list = use->values[0];
     text_replace(&job->input_ranks, NULL);
     job->input_rank = NO_RANK;
-    if (word_is(word_of(list), "none") || text_to_number(list, 0, RANK_LIMIT, &job->input_rank))
+    if (word_is(word_of(list), "none") || text_to_number(list, 0, RANK_LIMIT, &job->input_rank) ||
+        job_give_input(job, list))
         return NULL;
-    if (!ranges_are_valid(list))
-        return text_format("%s takes all, none or ranks such as 0,2-5, not \"%.40s\"", use->name,
-                           list);
-    job->input_ranks = text_copy(list);
-    job->input_rank = (int)min64(strtoll(list, NULL, 10), RANK_LIMIT);
-    return NULL;
+    return text_format("%s takes all, none or ranks such as 0,2-5, not \"%.40s\"", use->name, list);
 }
 
-FLAG_HANDLER(take_output_switch) {
-    int which = use->row->number;
-    output_style.has_times |= which == OUTPUT_TIMES;
-    output_style.is_xml |= which == OUTPUT_XML;
-    output_style.is_raw |= which == OUTPUT_RAW;
-    use->job->merges_errors |= which == OUTPUT_MERGE;
-    if (which == OUTPUT_NO_COPY || which == OUTPUT_COPY)
-        output_style.has_no_copy = which == OUTPUT_NO_COPY;
-    return NULL;
-}
-
-FLAG_HANDLER(take_tag) {
-    static const char *const tags[] = {[TAG_SHORT] = "[%j,%r]<%s>:",
-                                       [TAG_DETAILED] = "[%j,%r][%h]<%s>: ",
-                                       [TAG_FULL_NAME] = "[mpirun@%j,%r]<%s>: ",
-                                       [TAG_RANK] = "[%r]<%s>: "};
-    output_style.tag = tags[use->row->number];
-    return NULL;
-}
-
-FLAG_HANDLER(take_label) {
-    output_style.label = use->row->number == LABEL_RANK ? "[%r] " : "%t : ";
+FLAG_HANDLER(take_merging) {
+    use->job->merges_errors = true;
     return NULL;
 }
 
@@ -66,6 +39,7 @@ FLAG_HANDLER(take_line_pattern) {
     return error;
 }
 
+/* The row's number is the stream's descriptor. */
 FLAG_HANDLER(take_file_pattern) {
     char *error = check_pattern(use);
     if (!error)

@@ -185,7 +185,7 @@ static char *read_pin(struct job *job, int which, char *(*read)(struct job *)) {
     struct policy before = job->policy;
     char *error = pins[which].text ? read(job) : NULL;
     if (!error || pins[which].is_flag) return error;
-    flags_note(text_format("%s; going on without it", error));
+    flags_note("%s; going on without it", error);
     free(error);
     job->policy = before;
     if (which != PIN_EXCLUDED) strings_free(&job->local_slots);

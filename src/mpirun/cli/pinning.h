@@ -6,9 +6,5 @@
 /* What take_pinning() sets; it is the row's number. */
 enum { PIN_DOMAIN, PIN_ORDER, PIN_CELL, PIN_LIST, PIN_EXCLUDED, PIN_COUNT };
 
-FLAG_HANDLER(take_pinning);
-FLAG_HANDLER(take_binding_list);
-FLAG_HANDLER(take_cpu_bind);
-
 /* Turns them into the job's policy, unless other flags or parameters have given it one. */
 char *pinning_complete(struct job *job);

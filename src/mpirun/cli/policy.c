@@ -5,7 +5,6 @@
 
 #include "config/parameters.h"
 #include "config/typed_text.h"
-#include "mpirun/cli/settings.h"
 #include "mpirun/placement/ranges.h"
 #include "mpirun/placement/topology.h"
 
@@ -28,9 +27,7 @@ struct words {
 static const char *pattern; /* of --ppr or --npersocket, which combine with --map-by */
 
 static char *read_count(const char *what, const char *text, int *count) {
-    if (text && text_to_number(text, 1, RANK_LIMIT, count)) return NULL;
-    return text_format("%s must be a number from 1 to %d, not \"%.40s\"", what, RANK_LIMIT,
-                       text ? text : "");
+    return number_read(what, text, 1, RANK_LIMIT, count);
 }
 
 /* Commas separate words too, except within a list of numbers. */
@@ -260,13 +257,6 @@ char *policy_read_binding(struct job *job, const char *text) {
     return read_policy(job, "--bind-to", text, use_binding);
 }
 
-FLAG_HANDLER(take_policy) {
-    static const char *const names[] = {[POLICY_MAPPING] = "rmaps_base_mapping_policy",
-                                        [POLICY_RANKING] = "rmaps_base_ranking_policy",
-                                        [POLICY_BINDING] = "hwloc_base_binding_policy"};
-    return settings_set(use, names[use->row->number], use->values[0]);
-}
-
 /* Intel MPI's words ask for a rank on each CPU or core. */
 FLAG_HANDLER(take_ranks_per_host) {
     struct policy *policy = &use->job->policy;
@@ -365,8 +355,7 @@ char *policy_complete(struct job *job) {
         policy->rank_by = LEVEL_THREAD;
     job->is_sequential |= job->rank_file != NULL;
     if (!error && job->is_sequential && (policy->ranks_per_host || policy->ranks_per_object))
-        flags_note(
-            text_format("%s places every rank, so the count for each host or part is ignored",
-                        job->rank_file ? job->rank_file : "the list of hosts"));
+        flags_note("%s places every rank, so the count for each host or part is ignored",
+                   job->rank_file ? job->rank_file : "the list of hosts");
     return error;
 }

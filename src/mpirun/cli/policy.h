@@ -36,18 +36,5 @@ char *policy_read_binding(struct job *job, const char *text);
 /* Gives the ranks of each host in turn the CPUs of a list such as 0,4-6: `width` of them each. */
 char *policy_read_ordered_list(struct job *job, const char *flag, const char *list, int width);
 
-/* Which policy take_policy() sets; it is the row's number. */
-enum { POLICY_MAPPING, POLICY_RANKING, POLICY_BINDING };
-
-FLAG_HANDLER(take_policy);
-FLAG_HANDLER(take_ranks_per_host);
-FLAG_HANDLER(take_pattern);
-FLAG_HANDLER(take_rank_file);
-FLAG_HANDLER(take_physical_numbers);
-FLAG_HANDLER(take_no_local);
-FLAG_HANDLER(take_mapper);
-FLAG_HANDLER(take_default_slots);
-FLAG_HANDLER(take_memory_policy);
-
 /* Reads the parameters that hold the policies, once all flags have had their say. */
 char *policy_complete(struct job *job);

@@ -8,8 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *common_directory = "", *wrapper = "", *default_hosts;
-
 static struct app *app_of(const struct flag_use *use) {
     return &use->job->apps[use->app];
 }
@@ -31,21 +29,12 @@ FLAG_HANDLER(take_directory) {
     return NULL;
 }
 
-FLAG_HANDLER(take_common_directory) {
-    common_directory = use->values[0];
-    return NULL;
-}
-
 FLAG_HANDLER(take_path) {
     app_search_first(app_of(use), use->values[0]);
     return NULL;
 }
 
-FLAG_HANDLER(take_wrapper) {
-    wrapper = use->values[0];
-    return NULL;
-}
-
+/* Here and for a host file, the row's number says whether surplus ranks wrap around. */
 FLAG_HANDLER(take_hosts) {
     struct app *app = app_of(use);
     text_replace(&app->hosts, text_format("%s,%s", app->hosts ? app->hosts : "", use->values[0]));
@@ -59,14 +48,9 @@ FLAG_HANDLER(take_host_file) {
     return NULL;
 }
 
-FLAG_HANDLER(take_default_hosts) {
-    default_hosts = use->values[0];
-    return NULL;
-}
-
 static void put_wrapper_first(struct app *app) {
     struct strings arguments = {0};
-    strings_add_words(&arguments, wrapper, BLANKS);
+    strings_add_words(&arguments, options.wrapper, BLANKS);
     strings_add_all(&arguments, &app->arguments);
     strings_free(&app->arguments);
     app->arguments = arguments;
@@ -75,10 +59,11 @@ static void put_wrapper_first(struct app *app) {
 static void complete_app(const struct job *job, struct app *app) {
     const struct app *first = job->apps;
     variables_give(app);
-    if (*wrapper) put_wrapper_first(app);
-    text_replace(&app->directory,
-                 path_from(job->origin, app->directory ? app->directory : common_directory));
-    const char *list = app == first ? default_hosts : first->hosts;
+    if (*options.wrapper) put_wrapper_first(app);
+    text_replace(
+        &app->directory,
+        path_from(job->origin, app->directory ? app->directory : options.common_directory));
+    const char *list = app == first ? options.default_hosts : first->hosts;
     if (!app->host_file && !app->hosts && list) app->hosts = text_copy(list);
     const char *file = first->host_file ? first->host_file : parameters.orte_default_hostfile;
     if (!app->host_file && *file && strcmp(file, "none") != 0) app->host_file = text_copy(file);

@@ -1,5 +1,4 @@
-#include "mpirun/cli/run_flags.h"
-
+/* The flags about the run as a whole: how it starts, how long it may take, and what it reports. */
 #include "base/report.h"
 #include "config/parameters.h"
 #include "mpirun/cli/options.h"
@@ -13,15 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-FLAG_HANDLER(take_switch) {
-    bool *const switches[] = {[SWITCH_DISPLAY_MAP] = &options.displays_map,
-                              [SWITCH_ONLY_MAP] = &options.only_maps,
-                              [SWITCH_STATS] = &profile_wishes.has_stats,
-                              [SWITCH_STACKS] = &options.shows_stacks};
-    *switches[use->row->number] = true;
-    return NULL;
-}
 
 static void drop_warning(const char *topic, const char *text) {
     (void)topic, (void)text;
@@ -75,27 +65,24 @@ FLAG_HANDLER(take_pid_file) {
     return error;
 }
 
+/* The row's word, if it has one, is the parameter that gets the value. */
 FLAG_HANDLER(take_check) {
     char *error = settings_set(use, "mpi_check", "1");
-    if (error || use->row->number == CHECK_ALONE) return error;
-    if (use->row->number == CHECK_JSON) return settings_set(use, "check_json", use->values[0]);
-    /* The ranks read the file, and may run in another folder. */
-    char *path = realpath(use->values[0], NULL);
-    error = path ? settings_set(use, "check_suppressions", path)
-                 : text_format("%s cannot read %s: %s", use->name, use->values[0], strerror(errno));
-    free(path);
-    return error;
+    return error || !use->row->word ? error : settings_set(use, use->row->word, use->values[0]);
 }
 
-FLAG_HANDLER(take_report) {
-    profile_check_path(use->name, use->values[0]);
-    profile_wishes.report = use->values[0];
-    return NULL;
+/* The ranks read the file, and may run in another folder. */
+FLAG_HANDLER(take_suppressions) {
+    char path[PATH_MAX];
+    if (!realpath(use->values[0], path))
+        return text_format("%s cannot read %s: %s", use->name, use->values[0], strerror(errno));
+    char *error = take_check(use);
+    return error ? error : settings_set(use, "check_suppressions", path);
 }
 
-FLAG_HANDLER(take_trace) {
+FLAG_HANDLER(take_profile_path) {
     profile_check_path(use->name, use->values[0]);
-    profile_wishes.trace = use->values[0];
+    *use->row->kept = use->values[0];
     return NULL;
 }
 
@@ -142,6 +129,7 @@ FLAG_HANDLER(take_fault_tolerance) {
     return text_format("%s takes ulfm, mpi or no, not %.40s", use->name, use->values[0]);
 }
 
+/* The row's number is the kind of the directives. */
 FLAG_HANDLER(take_directives) {
     return flag_apply_directives(use, use->row->number);
 }

@@ -24,6 +24,11 @@ char *settings_set(const struct flag_use *use, const char *name, const char *tex
     return error ? text_copy(error_sentence(error)) : NULL;
 }
 
+/* The row's word is the parameter's name. */
+FLAG_HANDLER(take_parameter) {
+    return settings_set(use, use->row->word, use->values[0]);
+}
+
 FLAG_HANDLER(take_setting) {
     const char *name = use->values[0], *text = use->values[1];
     if (parameter_find(name) || flag_find(KIND_PARAMETER, word_of(name), false))
@@ -34,9 +39,9 @@ FLAG_HANDLER(take_setting) {
     static bool is_noted;
     if (is_noted || (text_starts_with(name, "btl_") && strchr(parameters.btl, '/'))) return NULL;
     is_noted = true;
-    flags_note(text_format("Sluice has no use for %s, and ignores Open MPI parameters like it; "
-                           "sluice_info --all lists those that count",
-                           name));
+    flags_note("Sluice has no use for %s, and ignores Open MPI parameters like it; "
+               "sluice_info --all lists those that count",
+               name);
     return NULL;
 }
 
@@ -67,10 +72,10 @@ static void apply_variable(const char *variable) {
     struct flag_use use = {flag_find(KIND_VARIABLE, name, false), .strength = FROM_OTHER_VARIABLE,
                            .job = job_being_read};
     if (!use.row) return;
-    use.name = text_keep(text_format("%.*s", name.length, name.start));
+    use.name = text_keep("%.*s", name.length, name.start);
     char *error = flag_apply_setting(use, variable + name.length + 1);
     if (error && text_starts_with(variable, "MPIEXEC_")) die("%s", error);
-    if (error) flags_note(text_format("%s; going on without it", error));
+    if (error) flags_note("%s; going on without it", error);
     free(error);
 }
 

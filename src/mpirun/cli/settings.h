@@ -4,8 +4,6 @@
 
 #include "mpirun/cli/flags.h"
 
-FLAG_HANDLER(take_setting);
-FLAG_HANDLER(take_tune_files);
 /* Sets a parameter on behalf of a flag. */
 char *settings_set(const struct flag_use *use, const char *name, const char *text);
 

@@ -53,9 +53,7 @@ FLAG_HANDLER(take_unset_list) {
 
 FLAG_HANDLER(take_variable) {
     char *error = check_name(use->name, use->values[0], "=");
-    char *variable = text_format("%s=%s", use->values[0], use->values[1]);
-    if (!error) strings_add(environment_for(use), variable);
-    free(variable);
+    if (!error) strings_print(environment_for(use), "%s=%s", use->values[0], use->values[1]);
     return error;
 }
 
@@ -69,13 +67,12 @@ static char *extend(const struct flag_use *use, bool is_prefix) {
     strings_add_all(&so_far.environment, &for_all);
     strings_add_all(&so_far.environment, environment_for(use));
     const char *old = app_variable(&so_far, name);
-    char *variable = !old || !*old
-                         ? text_format("%s=%s", name, more)
-                         : text_format("%s=%s%.1s%s", name, is_prefix ? more : old,
-                                       bracket ? bracket + 1 : ":", is_prefix ? old : more);
-    strings_add(environment_for(use), variable);
+    if (!old || !*old)
+        strings_print(environment_for(use), "%s=%s", name, more);
+    else
+        strings_print(environment_for(use), "%s=%s%.1s%s", name, is_prefix ? more : old,
+                      bracket ? bracket + 1 : ":", is_prefix ? old : more);
     strings_free(&so_far.environment);
-    free(variable);
     free(name);
     return NULL;
 }

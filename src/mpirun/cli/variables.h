@@ -6,13 +6,6 @@
 /* Which programs a flag is for; it is the row's number. */
 enum { FOR_ALL_IF_FIRST, FOR_ITS_PROGRAM, FOR_ALL_PROGRAMS };
 
-FLAG_HANDLER(take_export);
-FLAG_HANDLER(take_export_list);
-FLAG_HANDLER(take_variable);
-FLAG_HANDLER(take_unset_list);
-FLAG_HANDLER(take_prefix);
-FLAG_HANDLER(take_suffix);
-
 /* Takes NAME or NAME=value from a parameter file. Every flag wins over it. */
 void variables_add_from_file(const char *text);
 /* The NAME=value entries that the flags have for all programs. */

@@ -1,7 +1,6 @@
 #include "mpirun/head/connections.h"
 
 #include <signal.h>
-#include <stdlib.h>
 
 /* A rank may fail just after a disconnection that other ranks have yet to report. */
 enum { REPORTS_MS = 1000 };
@@ -58,10 +57,8 @@ static bool depends_on(const struct job_run *run, struct failed_job job) {
 static void end_connected_jobs(struct alarm *alarm) {
     (void)alarm;
     for (int i = 0; i < failed.count; i++) {
-        list_for_each (node, &runs) {
-            struct job_run *run = container_of(node, struct job_run, node);
+        list_for_each_item (struct job_run, run, &runs)
             if (!run->is_dismissed && depends_on(run, failed.jobs[i])) end_job(run);
-        }
     }
     failed.count = 0;
 }

@@ -5,8 +5,6 @@
 #include "mpirun/report/output.h"
 #include "sluice/transport.h"
 
-#include <stdlib.h>
-
 static struct bytes names; /* a struct sluice_peer for each death */
 static int finalized_ranks, first_status;
 
@@ -59,29 +57,21 @@ void deaths_note_rank(struct job_run *run, const struct control_message *message
     int generation = take_number(&payload, 1, INT32_MAX), first = death_count();
     if (!record(run, message->rank, generation, message->value)) return;
     tell(ALL_HOSTS, first);
-    char *line = text_format("%s; the job goes on", report);
-    output_say(line);
-    free(line);
+    output_say("%s; the job goes on", report);
 }
 
 bool deaths_note_host(int host, const char *reason) {
-    list_for_each (node, &runs) {
-        const struct job_run *run = container_of(node, struct job_run, node);
+    list_for_each_item (const struct job_run, run, &runs)
         if (run_is_busy_on(run, host) && !deaths_are_survivable(run)) return false;
-    }
     int first = death_count();
-    list_for_each (node, &runs) {
-        struct job_run *run = container_of(node, struct job_run, node);
+    list_for_each_item (struct job_run, run, &runs) {
         if (!run_is_busy_on(run, host)) continue;
         rank_map_for_each (rank, &run->job->map, host) record(run, rank, run->barriers + 1, 1);
     }
     if (death_count() == first) return true;
     tell(ALL_HOSTS, first);
-    char *line = text_format("mpirun: the job goes on without the %d rank%s of host %s; %s",
-                             death_count() - first, death_count() - first == 1 ? "" : "s",
-                             hosts[host].name, reason);
-    output_say(line);
-    free(line);
+    output_say("mpirun: the job goes on without the %d rank%s of host %s; %s",
+               death_count() - first, plural(death_count() - first), hosts[host].name, reason);
     return true;
 }
 
@@ -94,8 +84,7 @@ void deaths_note_arrival(struct job_run *run, int host) {
     if (!run->busy_hosts || (int)run->arrived_hosts.count < run->busy_hosts) return;
     map_clear(&run->arrived_hosts);
     run->barriers++;
-    send_down((struct control_message){0, RANK_LAST_BARRIER, ALL_HOSTS, .job = run->job->number},
-              NULL, 0);
+    send_to_all(RANK_LAST_BARRIER, run->job->number, 0);
 }
 
 void deaths_note_finalized(int ranks) {
@@ -104,9 +93,7 @@ void deaths_note_finalized(int ranks) {
 
 void deaths_conclude(void) {
     if (!names.size) return;
-    char *line = text_format("mpirun: %d rank%s died, and %d finalized", death_count(),
-                             death_count() == 1 ? "" : "s", finalized_ranks);
-    output_say(line);
-    free(line);
+    output_say("mpirun: %d rank%s died, and %d finalized", death_count(), plural(death_count()),
+               finalized_ranks);
     if (!finalized_ranks) ending_note_error(first_status ? first_status : 1, NULL);
 }

@@ -29,10 +29,6 @@ static char *pending_report;
 
 static struct alarm deadline, just_failed;
 
-static void do_nothing(struct alarm *alarm) {
-    (void)alarm;
-}
-
 void ending_note_error(int status, const char *report) {
     if (has_status) return;
     has_status = true;
@@ -43,9 +39,9 @@ void ending_note_error(int status, const char *report) {
 void ending_fail(int status, const char *report) {
     if (state == FAILED) return;
     /* What ends the job is worth a line, even if an earlier status stands. */
-    if (has_status && report) output_say(report);
+    if (has_status && report) output_say("%s", report);
     ending_note_error(status, report);
-    if (state == RUNNING) alarm_set(&just_failed, SAME_EVENT_MS, do_nothing);
+    if (state == RUNNING) alarm_set(&just_failed, SAME_EVENT_MS, NULL);
     pending_kill = SIGTERM;
     state = FAILED;
 }
@@ -68,13 +64,10 @@ static void on_survey_due(struct alarm *alarm) {
     }
     survey.serial--;
     survey.missing = 0;
-    list_for_each (node, &runs) {
-        const struct job_run *run = container_of(node, struct job_run, node);
+    list_for_each_item (const struct job_run, run, &runs) {
         for (int host = 0; host < run->job->known_hosts; host++)
             if (hosts[host].state != HOST_IS_LOST) survey.missing += run->job->ranks_on[host];
-        send_down((struct control_message){0, RANK_STATUS_QUERY, ALL_HOSTS, run->job->number, 0,
-                                           survey.serial},
-                  NULL, 0);
+        send_to_all(RANK_STATUS_QUERY, run->job->number, survey.serial);
     }
     alarm_set(alarm, SURVEY_MS, on_survey_due);
 }
@@ -92,7 +85,7 @@ void ending_fail_unless_signalled(int status, const char *report) {
 }
 
 void ending_lose_host(const char *report) {
-    if (state == SIGNALLED) output_say(report);
+    if (state == SIGNALLED) output_say("%s", report);
     has_lost_host |= state == RUNNING;
     ending_fail_unless_signalled(1, report);
 }
@@ -129,18 +122,13 @@ static void terminate(int number) {
     passed_signals |= pending_signals;
 }
 
-static void forward(int number) {
-    send_down((struct control_message){.type = JOB_SIGNAL, .host = ALL_HOSTS, .value = number},
-              NULL, 0);
-}
-
 /* One warning from a batch system reaches mpirun and its agents, and is passed on once. */
 static void forward_warning(int number, bool is_from_agent) {
     static struct alarm recent[2][2]; /* by signal and by who got it */
     struct alarm *own = &recent[number == SIGUSR2][0], *relayed = &recent[number == SIGUSR2][1];
     if (relayed->is_set || (is_from_agent && own->is_set)) return;
-    forward(number);
-    alarm_set(is_from_agent ? relayed : own, SAME_EVENT_MS, do_nothing);
+    send_to_all(JOB_SIGNAL, 0, number);
+    alarm_set(is_from_agent ? relayed : own, SAME_EVENT_MS, NULL);
 }
 
 static void stop_self(struct alarm *alarm) {
@@ -159,7 +147,7 @@ void ending_on_signal(int number) {
     } else if (signal_is_for_job(number)) {
         forward_warning(number, false);
     } else {
-        forward(number);
+        send_to_all(JOB_SIGNAL, 0, number);
         /* A little later, so that the local agent has had its turn. */
         if (number == SIGTSTP) alarm_set(&stop, 10, stop_self);
         if (number == SIGCONT) alarm_cancel(&stop);
@@ -181,7 +169,7 @@ static void on_deadline(struct alarm *alarm) {
 void ending_act(void) {
     char *report = pending_report;
     pending_report = NULL;
-    if (report) output_say(report);
+    if (report) output_say("%s", report);
     free(report);
     for (int number = 1; pending_signals; number++) {
         if (pending_signals & 1U << number) runs_terminate(number);
@@ -205,7 +193,7 @@ bool ending_is_overdue(void) {
 bool ending_abandons_output(void) {
     static struct alarm patience;
     static bool is_counting;
-    if (own_signals && !is_counting) alarm_set(&patience, PATIENCE_MS, do_nothing);
+    if (own_signals && !is_counting) alarm_set(&patience, PATIENCE_MS, NULL);
     is_counting |= own_signals > 0;
     return is_counting && !patience.is_set;
 }

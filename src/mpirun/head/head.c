@@ -12,7 +12,9 @@
 #include "mpirun/head/spawn.h"
 #include "mpirun/report/check.h"
 #include "mpirun/report/output.h"
+#include "mpirun/report/profile/clocks.h"
 #include "mpirun/report/profile/profile.h"
+#include "mpirun/report/profile/records.h"
 #include "mpirun/report/status.h"
 #include "mpirun/wire/setup.h"
 
@@ -45,28 +47,12 @@ static void on_timeout(struct alarm *alarm) {
     status_collect(options.shows_stacks, on_table_at_timeout);
 }
 
-static void on_started(struct job_run *run) {
-    const struct job *job = run->job;
-    if (job->number > 0) reply_to(&run->request, false, "");
-    if (job->number == 0) mpir_announce(job);
-    input_start(job);
-}
-
-static void on_refused(struct job_run *run, int status, const char *reason) {
-    char *report = text_format("mpirun: %s", reason);
-    if (run->job->number > 0)
-        reply_to(&run->request, true, reason);
-    else
-        ending_fail(status, report);
-    free(report);
-}
-
 static void warn_once(struct reader payload) {
     static struct strings topics;
     const char *topic = take_text(&payload);
     if (ending_has_begun() || strings_have(&topics, topic)) return;
     strings_add(&topics, topic);
-    output_say(take_text(&payload));
+    output_say("%s", take_text(&payload));
 }
 
 static const char *const protocol_names[] = {
@@ -76,24 +62,22 @@ static void note_join(struct job_run *run, const struct control_message *message
     static bool has_told;
     if (message->value < JOINED_BY_SLUICE || message->value > JOINED_BY_PMIX) die_garbled();
     const char *protocol = protocol_names[message->value], *host = hosts[message->host].name;
-    char *line = NULL;
     if (run->protocol && run->protocol != message->value) {
-        line = text_format("mpirun: the ranks run on different MPI libraries: rank %d on host %s "
-                           "starts through %s, and others through %s; give all the same library",
-                           message->rank, host, protocol, protocol_names[run->protocol]);
+        char *line =
+            text_format("mpirun: the ranks run on different MPI libraries: rank %d on host %s "
+                        "starts through %s, and others through %s; give all the same library",
+                        message->rank, host, protocol, protocol_names[run->protocol]);
         ending_fail(1, line);
+        free(line);
     } else if (message->value != JOINED_BY_SLUICE && run->awaits_init) {
         ending_fail(1, "mpirun: a spawned program runs on its own MPI library, so it cannot meet "
                        "its parent; let it load Sluice's");
     } else if (message->value != JOINED_BY_SLUICE && !has_told && !options.is_quiet) {
         has_told = true;
-        line =
-            text_format("mpirun: the ranks cannot load Sluice (a container, a static binary or "
-                        "an RPATH?), so they run as one job on their own MPI library, through %s",
-                        protocol);
-        output_say(line);
+        output_say("mpirun: the ranks cannot load Sluice (a container, a static binary or "
+                   "an RPATH?), so they run as one job on their own MPI library, through %s",
+                   protocol);
     }
-    free(line);
     run->protocol = message->value;
 }
 
@@ -120,7 +104,7 @@ static void note_failure(const struct control_message *message, struct reader pa
     bool is_certain = message->type == JOB_CRASHED ||
                       (message->type == RANK_ABORT && strstr(report, "MPI_Abort"));
     if (!ending_has_begun() && connections_contain_failure(run_find(message->job))) {
-        if (*report) output_say(report);
+        if (*report) output_say("%s", report);
         ending_note_error(message->value, NULL);
         return;
     }
@@ -150,7 +134,7 @@ static void receive(const struct control_message *message, struct reader payload
         output_add(message->job, message->rank, message->value, payload);
         break;
     case JOB_NOTE:
-        output_say(take_text(&payload));
+        output_say("%s", take_text(&payload));
         break;
     case RANK_FINDING:
         check_receive(message, payload);
@@ -210,8 +194,10 @@ static void receive(const struct control_message *message, struct reader payload
         names_receive(message, payload);
         break;
     case HOST_RECORD:
+        records_receive(message, payload);
+        break;
     case HOST_CLOCK:
-        profile_receive(message, payload);
+        clocks_receive(message, payload);
         break;
     case RANK_PRESENCE:
         runs_route(*message, payload);
@@ -232,14 +218,13 @@ static void receive(const struct control_message *message, struct reader payload
 }
 
 int head_run(struct job *job) {
-    static const struct run_events events = {on_started, on_refused};
     static struct alarm timeout;
     if (auth_random(run_key, sizeof run_key) != 0) die("cannot get random numbers");
     check_begin();
     processes_init(ending_on_signal);
     tree_init_head(receive, agent_receive);
     output_init(on_output_failure);
-    runs_init(&events);
+    hosts_init();
     spawn_init(job);
     listener_on_status_request(status_serve);
     if (options.timeout_s) alarm_set(&timeout, options.timeout_s * 1000LL, on_timeout);

@@ -51,6 +51,14 @@ int job_app_of(const struct job *job, int rank) {
     return app;
 }
 
+bool job_give_input(struct job *job, const char *ranks) {
+    if (word_is(word_of(ranks), "all")) ranks = "*";
+    if (!ranges_are_valid(ranks)) return false;
+    job->input_ranks = text_copy(ranks);
+    job->input_rank = (int)min64(strtoll(ranks, NULL, 10), RANK_LIMIT);
+    return true;
+}
+
 bool job_rank_gets_input(const struct job *job, int rank) {
     return job->input_ranks ? ranges_have(job->input_ranks, rank) : rank == job->input_rank;
 }
@@ -74,29 +82,19 @@ const char *app_variable(const struct app *app, const char *name) {
 
 void app_search_first(struct app *app, const char *folders) {
     const char *path = app_variable(app, "PATH");
-    char *variable = text_format("PATH=%s:%s", folders, path ? path : "/usr/bin:/bin");
-    strings_add(&app->environment, variable);
-    free(variable);
+    strings_print(&app->environment, "PATH=%s:%s", folders, path ? path : "/usr/bin:/bin");
 }
 
 static void put_map(struct bytes *payload, const struct rank_map *map) {
     put_number(payload, map->count);
-    for (const struct rank_block *block = map->blocks; block < map->blocks + map->count; block++) {
-        put_number(payload, block->first_rank);
-        put_number(payload, block->first_host);
-        put_number(payload, block->hosts);
-        put_number(payload, block->width);
-    }
+    buffer_add(payload, map->blocks, rank_map_bytes(map));
 }
 
 static void take_map(struct reader *payload, int size, struct rank_map *map) {
-    struct bytes blocks = {0};
-    for (int numbers = 4 * take_number(payload, 1, size); numbers > 0; numbers--)
-        buffer_add(&blocks, &(int32_t){take_number(payload, 0, RANK_LIMIT)}, sizeof(int32_t));
-    if (!rank_map_load(map, size, blocks.data, blocks.size) ||
+    size_t bytes = take_number(payload, 1, size) * sizeof *map->blocks;
+    if (!rank_map_load(map, size, take_bytes(payload, bytes), bytes) ||
         rank_map_host_limit(map) > HOST_LIMIT)
         die_garbled();
-    buffer_free(&blocks);
 }
 
 void job_put(struct bytes *payload, const struct job *job) {
@@ -105,8 +103,8 @@ void job_put(struct bytes *payload, const struct job *job) {
     buffer_add(payload, &job->policy, sizeof job->policy);
     put_text(payload, job->origin);
     put_number(payload, job->is_adopted);
-    put_text(payload, job->cpu_list ? job->cpu_list : "");
-    put_text(payload, job->parent_port ? job->parent_port : "");
+    put_text(payload, job->cpu_list);
+    put_text(payload, job->parent_port);
     put_number(payload, job->input_rank);
     put_number(payload, job->merges_errors);
     put_number(payload, job->universe_size);
@@ -121,9 +119,9 @@ void job_put(struct bytes *payload, const struct job *job) {
     put_map(payload, &job->ordinals);
     put_strings(payload, &job->slots);
     put_strings(payload, &job->local_slots);
-    put_text(payload, job->excluded_cpus ? job->excluded_cpus : "");
-    put_text(payload, job->input_ranks ? job->input_ranks : "");
-    put_text(payload, job->debugged_ranks ? job->debugged_ranks : "");
+    put_text(payload, job->excluded_cpus);
+    put_text(payload, job->input_ranks);
+    put_text(payload, job->debugged_ranks);
     put_number(payload, job->awaits_tool);
 }
 

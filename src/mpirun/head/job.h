@@ -83,6 +83,8 @@ struct job *job_create(void);
 struct app *job_add_app(struct job *job);
 void job_free(struct job *job);
 int job_app_of(const struct job *job, int rank);
+/* Gives standard input to ranks such as 0,2-5, or to "all". False if the text is neither. */
+bool job_give_input(struct job *job, const char *ranks);
 bool job_rank_gets_input(const struct job *job, int rank);
 
 /* Whether `entry` is the variable's NAME, or a PREFIX* of it. `variable` is NAME or NAME=value. */

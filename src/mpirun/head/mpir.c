@@ -38,8 +38,7 @@ static char *keep_path(const char *path) {
     static struct strings paths;
     for (int i = 0; i < paths.count; i++)
         if (strcmp(paths.items[i], path) == 0) return paths.items[i];
-    strings_add(&paths, path);
-    return paths.items[paths.count - 1];
+    return strings_adopt(&paths, text_copy(path));
 }
 
 void mpir_receive(const struct control_message *message, struct reader payload) {
@@ -59,6 +58,5 @@ void mpir_announce(const struct job *job) {
     MPIR_proctable_size = job->size;
     MPIR_debug_state = MPIR_DEBUG_SPAWNED;
     if (MPIR_being_debugged) MPIR_Breakpoint();
-    if (job->awaits_tool)
-        send_down((struct control_message){.type = JOB_RELEASE, .host = ALL_HOSTS}, NULL, 0);
+    if (job->awaits_tool) send_to_all(JOB_RELEASE, job->number, 0);
 }

@@ -27,21 +27,18 @@ struct name_inquiry {
 static struct list entries = LIST_INITIALIZER(entries);
 
 static struct published_name *find_entry(const char *name) {
-    list_for_each (node, &entries) {
-        struct published_name *entry = container_of(node, struct published_name, node);
+    list_for_each_item (struct published_name, entry, &entries)
         if (strcmp(entry->name, name) == 0) return entry;
-    }
     return NULL;
 }
 
-static int open_socket(const char *name, struct sockaddr_un *address, socklen_t *size) {
+static int open_socket(const char *name, enum socket_end end) {
     uint8_t key[AUTH_KEY_SIZE] = {0}, hash[AUTH_KEY_SIZE];
     char hex[2 * sizeof hash + 1], text[100];
     auth_derive(hash, key, "published name", name, strlen(name));
     sodium_bin2hex(hex, sizeof hex, hash, sizeof hash);
     snprintf(text, sizeof text, "sluice/name/%u/%s", getuid(), hex);
-    *size = abstract_address(text, address);
-    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return abstract_socket(text, SOCK_SEQPACKET | SOCK_NONBLOCK, end);
 }
 
 static bool is_same_user(int fd) {
@@ -63,13 +60,10 @@ static void publish(const char *name, const char *port) {
     struct published_name *entry = allocate(1, sizeof *entry);
     *entry = (struct published_name){.name = text_copy(name), .port = text_copy(port)};
     list_append(&entries, &entry->node);
-    struct sockaddr_un address;
-    socklen_t size;
-    int fd = open_socket(name, &address, &size);
+    int fd = open_socket(name, SOCKET_BINDS);
     if (fd < 0) return;
     source_open(&entry->listener, fd, POLLIN, on_caller);
-    if (bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0)
-        source_close(&entry->listener);
+    if (listen(fd, SOMAXCONN) < 0) source_close(&entry->listener);
 }
 
 static void forget(struct published_name *entry) {
@@ -108,12 +102,9 @@ static void on_no_answer(struct alarm *alarm) {
 static void inquire(const struct control_message *request, const char *name) {
     struct name_inquiry *inquiry = allocate(1, sizeof *inquiry);
     *inquiry = (struct name_inquiry){.request = *request, .name = text_copy(name)};
-    struct sockaddr_un address;
-    socklen_t size;
-    int fd = open_socket(name, &address, &size);
+    int fd = open_socket(name, SOCKET_CONNECTS);
     if (fd >= 0) source_open(&inquiry->socket, fd, POLLIN, conclude);
-    bool is_connected = fd >= 0 && connect(fd, (struct sockaddr *)&address, size) == 0;
-    alarm_set(&inquiry->deadline, is_connected ? ANSWER_MS : 0, on_no_answer);
+    alarm_set(&inquiry->deadline, fd >= 0 ? ANSWER_MS : 0, on_no_answer);
 }
 
 void names_receive(const struct control_message *request, struct reader payload) {

@@ -1,7 +1,11 @@
 #include "mpirun/head/runs.h"
 
+#include "mpirun/agent/input.h"
 #include "mpirun/cli/options.h"
 #include "mpirun/head/deaths.h"
+#include "mpirun/head/ending.h"
+#include "mpirun/head/mpir.h"
+#include "mpirun/head/spawn.h"
 #include "mpirun/placement/map.h"
 #include "mpirun/placement/ranges.h"
 #include "mpirun/report/output.h"
@@ -14,31 +18,16 @@
 
 struct list runs = LIST_INITIALIZER(runs);
 
-static const struct run_events *events;
 static bool is_ending;
 
-void runs_init(const struct run_events *run_events) {
-    events = run_events;
-    hosts_init();
-}
-
 struct job_run *run_find(int job) {
-    list_for_each (node, &runs) {
-        struct job_run *run = container_of(node, struct job_run, node);
+    list_for_each_item (struct job_run, run, &runs)
         if (run->job->number == job) return run;
-    }
     return NULL;
 }
 
-static void tell_all(const struct job_run *run, int type, int value) {
-    send_down(
-        (struct control_message){
-            .type = type, .host = ALL_HOSTS, .job = run->job->number, .value = value},
-        NULL, 0);
-}
-
 static void run_free(struct job_run *run) {
-    if (run->is_launched) tell_all(run, JOB_FORGET, 0);
+    if (run->is_launched) send_to_all(JOB_FORGET, run->job->number, 0);
     list_remove(&run->node);
     for (int i = 0; i < run->job->app_count; i++) pool_free(&run->pools[i]);
     deaths_forget_run(run);
@@ -54,13 +43,16 @@ static void run_free(struct job_run *run) {
 void run_dismiss(struct job_run *run, int signal_number) {
     run->is_dismissed = true;
     if (run->is_launched)
-        tell_all(run, JOB_END, signal_number);
+        send_to_all(JOB_END, run->job->number, signal_number);
     else
         run_free(run);
 }
 
 static void refuse(struct job_run *run, int status, const char *reason) {
-    if (!run->is_dismissed) events->refused(run, status, reason);
+    char *report = text_format("mpirun: %s", reason);
+    if (!run->is_dismissed && run->job->number > 0) reply_to(&run->request, true, reason);
+    if (!run->is_dismissed && run->job->number == 0) ending_fail(status, report);
+    free(report);
     run_dismiss(run, SIGKILL);
 }
 
@@ -186,7 +178,7 @@ void run_begin(struct job *job, const struct control_message *request) {
 }
 
 static void advance_all(void) {
-    list_for_each (node, &runs) advance(container_of(node, struct job_run, node));
+    list_for_each_item (struct job_run, run, &runs) advance(run);
 }
 
 bool run_is_busy_on(const struct job_run *run, int host) {
@@ -201,6 +193,12 @@ static void finish_on(struct job_run *run, int host) {
     if (run->busy_hosts == 0) run_free(run);
 }
 
+static void note_start(const struct job_run *run) {
+    if (run->job->number > 0) reply_to(&run->request, false, "");
+    if (run->job->number == 0) mpir_announce(run->job);
+    input_start(run->job);
+}
+
 void runs_receive(const struct control_message *message, struct reader payload) {
     struct job_run *run = run_find(message->job);
     if (message->type == HOST_READY) {
@@ -208,12 +206,10 @@ void runs_receive(const struct control_message *message, struct reader payload) 
         memcpy(&host->shape, take_bytes(&payload, sizeof host->shape), sizeof host->shape);
         host->state = HOST_IS_READY;
         deaths_tell_host(message->host);
-        list_for_each (node, &runs) {
-            struct job_run *waiter = container_of(node, struct job_run, node);
+        list_for_each_item (struct job_run, waiter, &runs)
             if (--waiter->awaited_agents <= 0) advance(waiter);
-        }
     } else if (run && message->type == HOST_STARTED) {
-        if (--run->starting_hosts == 0) events->started(run);
+        if (--run->starting_hosts == 0) note_start(run);
     } else if (run && message->type == HOST_DONE) {
         deaths_note_finalized(message->value);
         finish_on(run, message->host);
@@ -235,8 +231,7 @@ bool runs_lose_host(int host, const char *reason) {
     bool was_busy = false;
     hosts[host].state = HOST_IS_LOST;
     if (!hosts[host].loss) hosts[host].loss = text_copy(reason);
-    list_for_each (node, &runs) {
-        struct job_run *run = container_of(node, struct job_run, node);
+    list_for_each_item (struct job_run, run, &runs) {
         was_busy |= run_is_busy_on(run, host);
         finish_on(run, host);
     }
@@ -246,23 +241,20 @@ bool runs_lose_host(int host, const char *reason) {
 
 static void stop_launching(void) {
     is_ending = true;
-    list_for_each (node, &runs) {
-        struct job_run *run = container_of(node, struct job_run, node);
+    list_for_each_item (struct job_run, run, &runs) {
         if (run->is_launched) continue;
-        if (run->job->number > 0) events->refused(run, 1, "the job is ending");
+        if (run->job->number > 0) reply_to(&run->request, true, "the job is ending");
         run_free(run);
     }
 }
 
 void runs_end(int signal_number) {
     stop_launching();
-    list_for_each (node, &runs)
-        tell_all(container_of(node, struct job_run, node), JOB_END, signal_number);
+    list_for_each_item (struct job_run, run, &runs)
+        send_to_all(JOB_END, run->job->number, signal_number);
 }
 
 void runs_terminate(int signal_number) {
     stop_launching();
-    send_down(
-        (struct control_message){.type = JOB_TERMINATE, .host = ALL_HOSTS, .value = signal_number},
-        NULL, 0);
+    send_to_all(JOB_TERMINATE, 0, signal_number);
 }

@@ -30,13 +30,6 @@ struct job_run {
 
 extern struct list runs;
 
-struct run_events {
-    /* One of these is called for each job, once. */
-    void (*started)(struct job_run *run);
-    void (*refused)(struct job_run *run, int status, const char *reason);
-};
-
-void runs_init(const struct run_events *events);
 /* Takes the job. `request` is NULL for the first. */
 void run_begin(struct job *job, const struct control_message *request);
 struct job_run *run_find(int job);

@@ -3,7 +3,6 @@
 #include "mpirun/agent/agent.h"
 #include "mpirun/cli/policy.h"
 #include "mpirun/head/runs.h"
-#include "mpirun/placement/ranges.h"
 #include "mpirun/report/output.h"
 
 #include <limits.h>
@@ -34,9 +33,7 @@ static void note_ignored(const char *key, const char *reason) {
     static struct strings noted;
     if (strings_have(&noted, key)) return;
     strings_add(&noted, key);
-    char *line = text_format("mpirun: the spawn key %s is ignored: %s", key, reason);
-    output_say(line);
-    free(line);
+    output_say("mpirun: the spawn key %s is ignored: %s", key, reason);
 }
 
 static char *take_input_target(struct job *job, const char *key, const char *value) {
@@ -45,12 +42,8 @@ static char *take_input_target(struct job *job, const char *key, const char *val
         note_ignored(key, "standard input goes to one job; start mpirun with --stdin none");
         return NULL;
     }
-    const char *list = strcmp(value, "all") == 0 ? "*" : value;
-    if (!ranges_are_valid(list)) return text_copy("it takes all, none or ranks such as 0,2");
-    input_is_free = false;
-    job->input_ranks = text_copy(list);
-    job->input_rank = (int)min64(strtoll(list, NULL, 10), RANK_LIMIT);
-    return NULL;
+    input_is_free = !job_give_input(job, value);
+    return input_is_free ? text_copy("it takes all, none or ranks such as 0,2") : NULL;
 }
 
 /* Returns NULL, or a malloc'ed reason why the value is bad. */

@@ -12,15 +12,9 @@ static bool claim(struct claims *claims, int cpu) {
         if (claims->items[i].cpu == cpu) return true;
     char name[32];
     snprintf(name, sizeof name, "sluice/cpu/%d", cpu);
-    struct sockaddr_un address;
-    socklen_t size = abstract_address(name, &address);
-    int fd = topology_is_real() ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) : -1;
-    if (fd < 0) return true;
-    if (bind(fd, (struct sockaddr *)&address, size) < 0) {
-        bool is_taken = errno == EADDRINUSE;
-        close(fd);
-        return !is_taken;
-    }
+    if (!topology_is_real()) return true;
+    int fd = abstract_socket(name, SOCK_STREAM, SOCKET_BINDS);
+    if (fd < 0) return errno != EADDRINUSE;
     claims->items = resize(claims->items, claims->count + 1, sizeof *claims->items);
     claims->items[claims->count++] = (struct claim){cpu, fd};
     return true;

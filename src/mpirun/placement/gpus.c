@@ -80,10 +80,7 @@ static enum gpu_distance distance_to(const struct gpu_choice *choice, const char
 /* As for CUDA, a list ends at a negative number or a word that names nothing. */
 static void list_allowed(const struct gpu_choice *choice, const char *list, struct strings *names) {
     char name[100];
-    for (int i = 0; !list && i < choice->count; i++) {
-        snprintf(name, sizeof name, "%d", i);
-        strings_add(names, name);
-    }
+    for (int i = 0; !list && i < choice->count; i++) strings_print(names, "%d", i);
     for (struct word word; list && word_next(&list, ", ", &word);) {
         snprintf(name, sizeof name, "%.*s", word.length, word.start);
         if (!text_to_number(name, 0, INT32_MAX, &(int){0}) && !text_starts_with(name, "GPU-") &&

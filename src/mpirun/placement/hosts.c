@@ -38,10 +38,7 @@ const struct shape *host_shape(int host) {
 static bool is_own_address(const struct address *address) {
     struct address_list own;
     if (address_is_loopback(address)) return true;
-    if (address_list_own("", "", &own) != MPI_SUCCESS) return false;
-    for (int i = 0; i < own.count; i++)
-        if (memcmp(own.items[i].bytes, address->bytes, sizeof address->bytes) == 0) return true;
-    return false;
+    return address_list_own("", "", &own) == MPI_SUCCESS && address_list_has(&own, address);
 }
 
 static bool is_short_for(const char *name, const char *full) {

@@ -17,10 +17,8 @@ struct fence {
 };
 
 static struct fence *fence_named(struct service *service, const char *name) {
-    list_for_each (node, &service->fences) {
-        struct fence *fence = container_of(node, struct fence, node);
+    list_for_each_item (struct fence, fence, &service->fences)
         if (strcmp(fence->name, name) == 0) return fence;
-    }
     struct fence *fence = allocate(1, sizeof *fence);
     fence->name = text_copy(name);
     list_append(&service->fences, &fence->node);
@@ -62,7 +60,7 @@ void fence_receive(struct share *share, const struct control_message *message,
 }
 
 void fences_free(struct service *service) {
-    list_for_each (node, &service->fences) fence_free(container_of(node, struct fence, node));
+    list_for_each_item (struct fence, fence, &service->fences) fence_free(fence);
 }
 
 int job_count_hosts(const struct job *job, const int *ranks, int rank_count) {
@@ -76,11 +74,4 @@ int job_count_hosts(const struct job *job, const int *ranks, int rank_count) {
     }
     free(is_counted);
     return count;
-}
-
-int32_t *job_number_hosts(const struct job *job) {
-    int32_t *numbers = allocate(job->size, sizeof *numbers);
-    for (int rank = 0; rank < job->size; rank++)
-        numbers[rank] = rank_map_host(&job->ordinals, rank);
-    return numbers;
 }

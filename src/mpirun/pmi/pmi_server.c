@@ -46,14 +46,15 @@ static const char *store_get(const struct pmi_store *store, const char *key) {
     return entry ? entry + strlen(entry) + 1 : NULL;
 }
 
-/* The shortest start of the list that gives all of it when it is repeated. */
-static int period_of(const int32_t *list, int size) {
-    int *border = allocate(size, sizeof *border); /* as in the Knuth-Morris-Pratt search */
-    for (int i = 1, length = 0; i < size; border[i++] = length) {
-        while (length && list[i] != list[length]) length = border[length - 1];
-        length += list[i] == list[length];
+/* The shortest start of the ranks' hosts that gives them all when it is repeated. */
+static int period_of(const struct rank_map *map) {
+    int *border = allocate(map->size, sizeof *border); /* as in the Knuth-Morris-Pratt search */
+    for (int i = 1, length = 0; i < map->size; border[i++] = length) {
+        int host = rank_map_host(map, i);
+        while (length && host != rank_map_host(map, length)) length = border[length - 1];
+        length += host == rank_map_host(map, length);
     }
-    int period = size - border[size - 1];
+    int period = map->size - border[map->size - 1];
     free(border);
     return period;
 }
@@ -61,25 +62,25 @@ static int period_of(const int32_t *list, int size) {
 /* Which ranks share a host, as blocks of (first host, hosts, ranks on each) that the client repeats
  * until all ranks are placed. If that is too long to give, MPICH compares host names instead. */
 static void put_process_mapping(struct pmi_store *store, const struct job *job) {
-    int32_t *host_of = job_number_hosts(job);
-    int size = period_of(host_of, job->size);
+    int size = period_of(&job->ordinals);
     if (size == 1) size = job->size;
     struct bytes text = {0};
     buffer_print(&text, "(vector");
     int first = 0, host_count = 0, width = 0;
     for (int rank = 0, run; rank < size; rank += run) {
-        for (run = 1; rank + run < size && host_of[rank + run] == host_of[rank];) run++;
-        if (host_count && (run != width || host_of[rank] != first + host_count)) {
+        int host = rank_map_host(&job->ordinals, rank);
+        for (run = 1; rank + run < size && rank_map_host(&job->ordinals, rank + run) == host;)
+            run++;
+        if (host_count && (run != width || host != first + host_count)) {
             buffer_print(&text, ",(%d,%d,%d)", first, host_count, width);
             host_count = 0;
         }
-        if (host_count++ == 0) first = host_of[rank];
+        if (host_count++ == 0) first = host;
         width = run;
     }
     buffer_print(&text, ",(%d,%d,%d))", first, host_count, width);
     if (text.size < VALUE_LIMIT) store_put(store, "PMI_process_mapping", text.data);
     buffer_free(&text);
-    free(host_of);
 }
 
 static struct pmi_store *store_of(const struct pmi_client *client) {
@@ -97,8 +98,7 @@ static struct pmi_store *store_of(const struct pmi_client *client) {
 void pmi_store_free(struct service *service) {
     struct pmi_store *store = service->pmi_store;
     if (!store) return;
-    for (size_t i = 0; i < store->entries.capacity; i++) free(store->entries.slots[i].value);
-    map_clear(&store->entries);
+    map_free_values(&store->entries);
     buffer_free(&store->news);
     free(store);
 }
@@ -312,15 +312,9 @@ static void on_bytes(struct control_link *link) {
     link_close(link);
 }
 
-/* The rank's exit says what went wrong, if anything did. */
-static void on_ended(struct control_link *link) {
-    (void)link;
-}
-
 void pmi_serve(struct rank *rank, int fd) {
     struct pmi_client *client = rank->pmi = allocate(1, sizeof *client);
-    *client =
-        (struct pmi_client){{.ended = on_ended, .receive_bytes = on_bytes}, rank, .version = 1};
+    *client = (struct pmi_client){{.receive_bytes = on_bytes}, rank, .version = 1};
     link_open(&client->link, fd, fd);
 }
 

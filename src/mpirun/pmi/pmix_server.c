@@ -28,8 +28,7 @@ static struct {
 #undef FIELD
 } pmix;
 
-static struct service **services; /* NULL in the place of one that is over */
-static int service_count, port;
+static int port;
 static bool is_started;
 
 struct upcall {
@@ -99,8 +98,10 @@ static pmix_status_t on_job_control(const pmix_proc_t *proc, const pmix_proc_t *
 }
 
 static struct service *service_named(const char *name) {
-    for (int i = 0; i < service_count; i++)
-        if (services[i] && strcmp(services[i]->name, name) == 0) return services[i];
+    list_for_each_item (struct share, share, &shares) {
+        struct service *service = share->service;
+        if (service && strcmp(service->name, name) == 0) return service;
+    }
     return NULL;
 }
 
@@ -183,19 +184,19 @@ static void check(pmix_status_t status, const char *what) {
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Only this host's name is known here, so the others go by their numbers. */
-static void describe_hosts(const struct share *share, const int32_t *host_of, int host_count,
-                           char **names, struct bytes *name_list, struct bytes *rank_lists) {
-    struct bytes *lists = allocate(host_count, sizeof *lists);
-    for (int rank = 0; rank < share->job->size; rank++)
-        buffer_print(&lists[host_of[rank]], "%s%d", lists[host_of[rank]].size ? "," : "", rank);
+static void describe_hosts(const struct share *share, int host_count, char **names,
+                           struct bytes *name_list, struct bytes *rank_lists) {
+    const struct rank_map *map = &share->job->ordinals;
     for (int host = 0; host < host_count; host++) {
-        bool is_own = host == host_of[share->ranks->number];
+        bool is_own = host == rank_map_host(map, share->ranks->number);
         names[host] = is_own ? text_copy(this_host_name) : text_format("host-%d-of-the-job", host);
         buffer_print(name_list, "%s%s", host ? "," : "", names[host]);
-        buffer_print(rank_lists, "%s%s", host ? ";" : "", lists[host].data);
-        buffer_free(&lists[host]);
+        const char *separator = host ? ";" : "";
+        rank_map_for_each (rank, map, host) {
+            buffer_print(rank_lists, "%s%d", separator, rank);
+            separator = ",";
+        }
     }
-    free(lists);
 }
 
 enum { JOB_FACT_COUNT = 8, RANK_FACT_COUNT = 6 };
@@ -208,11 +209,10 @@ struct rank_facts {
 static void register_job(struct service *service) {
     const struct share *share = service->share;
     const struct job *job = share->job;
-    int32_t *host_of = job_number_hosts(job);
     int host_count = job_count_hosts(job, NULL, 0), *placed = allocate(host_count, sizeof *placed);
     char **names = allocate(host_count, sizeof *names);
     struct bytes name_list = {0}, rank_lists = {0};
-    describe_hosts(share, host_of, host_count, names, &name_list, &rank_lists);
+    describe_hosts(share, host_count, names, &name_list, &rank_lists);
     const pmix_info_t job_facts[JOB_FACT_COUNT] = {
         INFO(PMIX_JOB_SIZE, PMIX_UINT32, uint32, job->size),
         INFO(PMIX_UNIV_SIZE, PMIX_UINT32, uint32, job->universe_size),
@@ -227,15 +227,16 @@ static void register_job(struct service *service) {
     struct rank_facts *ranks = allocate(job->size, sizeof *ranks);
     memcpy(facts, job_facts, sizeof job_facts);
     for (int rank = 0; rank < job->size; rank++) {
-        uint16_t local_rank = (uint16_t)placed[host_of[rank]]++;
+        int host = rank_map_host(&job->ordinals, rank);
+        uint16_t local_rank = (uint16_t)placed[host]++;
         ranks[rank] =
             (struct rank_facts){{PMIX_INFO, RANK_FACT_COUNT, ranks[rank].items},
                                 {INFO(PMIX_RANK, PMIX_PROC_RANK, rank, rank),
                                  INFO(PMIX_APPNUM, PMIX_UINT32, uint32, job_app_of(job, rank)),
                                  INFO(PMIX_LOCAL_RANK, PMIX_UINT16, uint16, local_rank),
                                  INFO(PMIX_NODE_RANK, PMIX_UINT16, uint16, local_rank),
-                                 INFO(PMIX_NODEID, PMIX_UINT32, uint32, host_of[rank]),
-                                 INFO(PMIX_HOSTNAME, PMIX_STRING, string, names[host_of[rank]])}};
+                                 INFO(PMIX_NODEID, PMIX_UINT32, uint32, host),
+                                 INFO(PMIX_HOSTNAME, PMIX_STRING, string, names[host])}};
         facts[JOB_FACT_COUNT + rank] =
             (pmix_info_t)INFO(PMIX_PROC_DATA, PMIX_DATA_ARRAY, darray, &ranks[rank].array);
     }
@@ -257,7 +258,6 @@ static void register_job(struct service *service) {
     for (int host = 0; host < host_count; host++) free(names[host]);
     free((void *)names);
     free(placed);
-    free(host_of);
 }
 
 static void load(void) {
@@ -314,21 +314,11 @@ static void start(void) {
 
 int pmix_server_start(void) {
     if (!is_started) start();
-    for (int i = 0; i < service_count; i++)
-        if (services[i] && !services[i]->is_known_to_pmix) register_job(services[i]);
+    list_for_each_item (struct share, share, &shares) {
+        struct service *service = share->service;
+        if (service && !service->is_known_to_pmix) register_job(service);
+    }
     return port;
-}
-
-void pmix_server_add(struct service *service) {
-    int place = 0;
-    while (place < service_count && services[place]) place++;
-    if (place == service_count) services = grow(services, service_count++, sizeof *services);
-    services[place] = service;
-}
-
-void pmix_server_forget(struct service *service) {
-    for (int i = 0; i < service_count; i++)
-        if (services[i] == service) services[i] = NULL;
 }
 
 void pmix_server_stop(void) {
@@ -342,14 +332,6 @@ int pmix_server_start(void) {
     die("the ranks on host %s run on their own MPI library, which needs PMIx, but this Sluice was "
         "built without libpmix's headers",
         this_host_name);
-}
-
-void pmix_server_add(struct service *service) {
-    (void)service;
-}
-
-void pmix_server_forget(struct service *service) {
-    (void)service;
 }
 
 void pmix_server_stop(void) {}

@@ -29,7 +29,6 @@ static struct service *service_of(struct share *share) {
              share->job->id);
     list_init(&service->fences);
     strays_watch(service);
-    pmix_server_add(service);
     return service;
 }
 
@@ -38,15 +37,15 @@ static struct service *service_of(struct share *share) {
 static void offer_pmix(const struct service *service, struct strings *environment) {
     static const char *const versions[] = {"2", "21", "3", "4", "41"};
     for (size_t i = 0; i < LENGTH_OF(versions); i++)
-        environment_put(environment, text_format("PMIX_SERVER_URI%s=sluice.0;tcp4://127.0.0.1:%d",
-                                                 versions[i], pmix_relay_port()));
-    environment_put(environment, text_format("PMIX_NAMESPACE=%s", service->name));
-    environment_put(environment, text_format("PMIX_HOSTNAME=%s", this_host_name));
-    environment_put(environment, text_copy("PMIX_SECURITY_MODE=native"));
-    environment_put(environment, text_copy("PMIX_GDS_MODULE=hash"));
-    environment_put(environment, text_copy("PMIX_BFROP_BUFFER_TYPE=PMIX_BFROP_BUFFER_NON_DESC"));
+        environment_put(environment, "PMIX_SERVER_URI%s=sluice.0;tcp4://127.0.0.1:%d", versions[i],
+                        pmix_relay_port());
+    environment_put(environment, "PMIX_NAMESPACE=%s", service->name);
+    environment_put(environment, "PMIX_HOSTNAME=%s", this_host_name);
+    environment_put(environment, "PMIX_SECURITY_MODE=native");
+    environment_put(environment, "PMIX_GDS_MODULE=hash");
+    environment_put(environment, "PMIX_BFROP_BUFFER_TYPE=PMIX_BFROP_BUFFER_NON_DESC");
     /* Open MPI 4 would take a launcher that it does not know for no launcher at all. */
-    environment_put(environment, text_copy("OMPI_MCA_schizo=ompi"));
+    environment_put(environment, "OMPI_MCA_schizo=ompi");
 }
 
 int service_offer(struct rank *rank, struct strings *environment) {
@@ -57,12 +56,12 @@ int service_offer(struct rank *rank, struct strings *environment) {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) return -1;
     fstat(ends[1], &socket);
     pmi_serve(rank, ends[0]);
-    environment_put(environment, text_format("PMI_FD=%d", ends[1]));
-    environment_put(environment, text_format(OWN_PMI_VARIABLE "=%ju", (uintmax_t)socket.st_ino));
+    environment_put(environment, "PMI_FD=%d", ends[1]);
+    environment_put(environment, OWN_PMI_VARIABLE "=%ju", (uintmax_t)socket.st_ino);
     /* The newest MPICH refuses to choose between PMI and PMIx. It takes PMIx if it has only that.
      */
     if (!app_variable(&job->apps[job_app_of(job, rank->number)], "MPIR_CVAR_PMI_VERSION"))
-        environment_put(environment, text_copy("MPIR_CVAR_PMI_VERSION=1"));
+        environment_put(environment, "MPIR_CVAR_PMI_VERSION=1");
     return ends[1];
 }
 
@@ -77,7 +76,6 @@ void service_close(struct share *share) {
     struct service *service = share->service;
     if (!service) return;
     strays_conclude(service);
-    pmix_server_forget(service);
     for (int i = 0; i < share->count; i++) pmi_close(&share->ranks[i]);
     fences_free(service);
     pmi_store_free(service);

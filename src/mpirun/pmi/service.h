@@ -48,8 +48,6 @@ void fence_receive(struct share *share, const struct control_message *message,
 void fences_free(struct service *service);
 /* The number of hosts that have some of these ranks, or with NULL any rank of the job. */
 int job_count_hosts(const struct job *job, const int *ranks, int rank_count);
-/* The ordinal of each rank's host, malloc'ed, for the other libraries, which want whole lists. */
-int32_t *job_number_hosts(const struct job *job);
 
 /* pmi_server.c */
 void pmi_serve(struct rank *rank, int fd);
@@ -65,8 +63,6 @@ int pmix_relay_port(void);
 /* pmix_server.c */
 /* Loads libpmix, tells it of the jobs, and returns its own port. */
 int pmix_server_start(void);
-void pmix_server_add(struct service *service);
-void pmix_server_forget(struct service *service);
 void pmix_server_stop(void);
 
 /* strays.c */

@@ -55,9 +55,8 @@ static bool uses_mpi(const char *pid) {
 /* The name of a stray among a process and its descendants, malloc'ed, or NULL. */
 static char *find_stray(pid_t root) {
     struct strings pids = {0};
-    char number[16], *name = NULL;
-    snprintf(number, sizeof number, "%d", root);
-    strings_add(&pids, number);
+    char *name = NULL;
+    strings_print(&pids, "%d", root);
     for (int i = 0; i < pids.count && i < PROCESS_LIMIT && !name; i++) {
         const char *pid = pids.items[i];
         /* The environment reads as empty during an exec, so it is read on both sides. */

@@ -41,7 +41,7 @@ void check_receive(const struct control_message *message, struct reader payload)
         group->title = text_copy(title);
         group->json = text_copy(json);
         allocated(map_put(&by_title, key, group) ? group : NULL);
-        output_say(text);
+        output_say("%s", text);
     }
     group->count += message->value;
     uint64_t rank = (uint64_t)(uint32_t)message->job << 32 | (uint32_t)message->rank;
@@ -53,17 +53,9 @@ void check_note_abort(struct reader payload) {
 }
 
 void check_list(struct strings *sentences) {
-    for (const struct finding_group *group = groups; group; group = group->next) {
-        char *text = text_format("--check found %s: %s.",
-                                 group->is_error ? "an error" : "a doubtful use", group->title);
-        strings_add(sentences, text);
-        free(text);
-    }
-}
-
-static void say_and_free(char *text) {
-    output_say(text);
-    free(text);
+    for (const struct finding_group *group = groups; group; group = group->next)
+        strings_print(sentences, "--check found %s: %s.",
+                      group->is_error ? "an error" : "a doubtful use", group->title);
 }
 
 static int compare_ranks(const void *one, const void *other) {
@@ -96,7 +88,7 @@ static bool write_json(const char *path, int errors, int warnings) {
         bool has_failed = ferror(file);
         if (fclose(file) == 0 && !has_failed) return true;
     }
-    say_and_free(text_format("mpirun: cannot write the findings to %s: %s", path, strerror(errno)));
+    output_say("mpirun: cannot write the findings to %s: %s", path, strerror(errno));
     return false;
 }
 
@@ -107,13 +99,12 @@ bool check_finish(void) {
         warnings += !group->is_error;
     }
     if (groups)
-        say_and_free(text_format("mpirun: --check found %d error%s and %d warning%s", errors,
-                                 plural(errors), warnings, plural(warnings)));
+        output_say("mpirun: --check found %d error%s and %d warning%s", errors, plural(errors),
+                   warnings, plural(warnings));
     for (const struct finding_group *group = groups; group; group = group->next)
         if (group->count > 1)
-            say_and_free(text_format("  %lld times on %zu rank%s: %s", group->count,
-                                     group->ranks.count, plural((int)group->ranks.count),
-                                     group->title));
+            output_say("  %lld times on %zu rank%s: %s", group->count, group->ranks.count,
+                       plural((int)group->ranks.count), group->title);
     bool wants_json = parameters.mpi_check && *parameters.check_json;
     return (!wants_json || write_json(parameters.check_json, errors, warnings)) && !errors;
 }

@@ -48,17 +48,14 @@ static const struct stack_frame *frame_at(struct code_map *map, uint64_t address
     frame->function = make_printable(text_copy(places[count - 1].function));
     while (count-- > 0) {
         char *line = describe_place(&places[count], frame->object, path ? offset : address);
-        strings_add(&frame->places, make_printable(line));
-        free(line);
+        strings_adopt(&frame->places, make_printable(line));
     }
     if (!map_put(&known_frames, key, frame)) die("out of memory for a stack");
     return frame;
 }
 
 void frames_forget(void) {
-    for (size_t i = 0; i < known_frames.capacity; i++) {
-        struct stack_frame *frame = known_frames.slots[i].value;
-        if (!frame) continue;
+    map_for_each (struct stack_frame, frame, &known_frames) {
         free(frame->object);
         free(frame->function);
         strings_free(&frame->places);

@@ -85,10 +85,8 @@ static void emit(struct sink *sink, struct stream_id stream, const char *data, s
 }
 
 static struct turn *find_turn(struct sink *sink, struct stream_id stream) {
-    list_for_each (node, &sink->turns) {
-        struct turn *turn = container_of(node, struct turn, node);
+    list_for_each_item (struct turn, turn, &sink->turns)
         if (is_same(turn->stream, stream)) return turn;
-    }
     return NULL;
 }
 
@@ -160,12 +158,17 @@ static void add_own(int fd, const char *text) {
     size_t length = strlen(text);
     if (length == 0) return;
     char *lines = text_format("%s%s", text, text[length - 1] == '\n' ? "" : "\n");
-    add((struct stream_id){.rank = MPIRUN_ITSELF, .fd = fd}, lines, strlen(lines));
+    if (error_sink)
+        add((struct stream_id){.rank = MPIRUN_ITSELF, .fd = fd}, lines, strlen(lines));
+    else
+        dprintf(fd, "%s", lines);
     free(lines);
 }
 
-void output_say(const char *text) {
+void output_say(const char *format, ...) {
+    char *text = text_of_arguments(format);
     add_own(STDERR_FILENO, text);
+    free(text);
 }
 
 void output_print(const char *text) {

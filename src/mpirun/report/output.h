@@ -10,8 +10,8 @@
 void output_init(void (*failed)(int error));
 /* No bytes mark the end of that rank's stream. `fd` is 1 or 2. */
 void output_add(int job, int rank, int fd, struct reader bytes);
-/* Lines of mpirun's own, for standard error. */
-void output_say(const char *text);
+/* Lines of mpirun's own, for standard error. It needs no output_init(). */
+PRINTF_LIKE(1) void output_say(const char *format, ...);
 /* The same for standard output. */
 void output_print(const char *text);
 /* The terminal has echoed a line of input, which ended any prompt. */

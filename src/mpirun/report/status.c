@@ -67,8 +67,7 @@ static void ask(int type, int patience_ms) {
     for (struct sheet *sheet = survey.sheets; sheet < survey.sheets + survey.sheet_count; sheet++) {
         if (!run_find(sheet->job)) continue;
         survey.missing += sheet->size;
-        send_down((struct control_message){0, type, ALL_HOSTS, sheet->job, 0, survey.serial}, NULL,
-                  0);
+        send_to_all(type, sheet->job, survey.serial);
     }
     alarm_set(&survey.deadline, survey.missing ? patience_ms : 0, finish);
 }
@@ -98,8 +97,7 @@ static void finish(struct alarm *deadline) {
 static void ask_all(bool wants_stacks) {
     survey.wants_stacks |= wants_stacks;
     if (survey.deadline.is_set) return;
-    list_for_each (node, &runs) {
-        const struct job_run *run = container_of(node, struct job_run, node);
+    list_for_each_item (const struct job_run, run, &runs) {
         if (!run->is_launched) continue;
         const struct job *job = run->job;
         survey.sheets = resize(survey.sheets, survey.sheet_count + 1, sizeof *survey.sheets);
@@ -126,11 +124,6 @@ void status_receive(const struct control_message *message, struct reader payload
     if (--survey.missing == 0) finish(&survey.deadline);
 }
 
-static void ignore_message(struct control_link *link, const struct control_message *message,
-                           struct reader payload) {
-    (void)link, (void)message, (void)payload;
-}
-
 static void on_client_gone(struct control_link *link) {
     struct client *client = container_of(link, struct client, link);
     list_remove(&client->node);
@@ -139,7 +132,7 @@ static void on_client_gone(struct control_link *link) {
 
 void status_serve(int fd, bool wants_stacks) {
     struct client *client = allocate(1, sizeof *client);
-    client->link = (struct control_link){.receive = ignore_message, .ended = on_client_gone};
+    client->link = (struct control_link){.ended = on_client_gone};
     link_open(&client->link, fd, fd);
     list_append(&survey.clients, &client->node);
     ask_all(wants_stacks);

@@ -11,12 +11,17 @@
 static struct member *members;
 static int member_count;
 
+static bool is_set(const char *variable) {
+    const char *value = variable ? getenv(variable) : NULL;
+    return value && *value;
+}
+
 const struct scheduler *scheduler_current(void) {
     /* Flux is first because it may run inside a job of any of the others. */
     static const struct scheduler *const all[] = {&scheduler_flux, &scheduler_slurm, &scheduler_lsf,
                                                   &scheduler_grid_engine, &scheduler_pbs};
     for (size_t i = 0; i < LENGTH_OF(all); i++)
-        if (all[i]->is_present()) return all[i];
+        if (is_set(all[i]->sign) && !is_set(all[i]->countersign)) return all[i];
     return NULL;
 }
 

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 
 /* The words that a fixed command prints. */
 static bool ask(const char *command, struct strings *words) {
@@ -61,15 +60,10 @@ static char *find_tool(void) {
 }
 
 static void add_arguments(struct strings *command, const struct member *host) {
-    char *words = text_format("exec --rank=%d --dir=/", host->index);
-    strings_add_words(command, words, " ");
-    free(words);
+    strings_print_words(command, "exec --rank=%d --dir=/", host->index);
 }
 
 /* In a task of `flux run`, the instance's resources belong to other jobs too. */
-static bool is_present(void) {
-    return getenv("FLUX_URI") && !getenv("FLUX_JOB_ID");
-}
-
-const struct scheduler scheduler_flux = {"flux",    is_present,    read_allocation,
-                                         find_tool, add_arguments, .runs_shell = false};
+const struct scheduler scheduler_flux = {
+    "flux",    "FLUX_URI",    "FLUX_JOB_ID",      read_allocation,
+    find_tool, add_arguments, .runs_shell = false};

@@ -36,19 +36,13 @@ static char *find_tool(void) {
 
 static void add_arguments(struct strings *command, const struct member *host) {
     /* -V carries what the agent may need to start at all, such as LD_LIBRARY_PATH. */
-    strings_add_words(command, "-inherit -V", " ");
-    strings_add(command, host->name);
-}
-
-static bool is_present(void) {
-    const char *path = getenv("PE_HOSTFILE");
-    return path && *path;
+    strings_print_words(command, "-inherit -V %s", host->name);
 }
 
 const struct scheduler scheduler_grid_engine = {
     "sge",
-    is_present,
-    read_allocation,
+    "PE_HOSTFILE",
+    .read = read_allocation,
     find_tool,
     add_arguments,
     .runs_shell = true,

@@ -22,21 +22,16 @@ static char *find_tool(void) {
 }
 
 static void add_arguments(struct strings *command, const struct member *host) {
-    bool takes_name = strcmp(basename(command->items[0]), "pbs_tmrsh") == 0;
-    char *words = takes_name ? text_copy(host->name) : text_format("-n %d --", host->index);
-    strings_add_words(command, words, " ");
-    free(words);
-}
-
-static bool is_present(void) {
-    const char *path = getenv("PBS_NODEFILE");
-    return path && *path;
+    if (strcmp(basename(command->items[0]), "pbs_tmrsh") == 0)
+        strings_add(command, host->name);
+    else
+        strings_print_words(command, "-n %d --", host->index);
 }
 
 const struct scheduler scheduler_pbs = {
     "tm",
-    is_present,
-    read_allocation,
+    "PBS_NODEFILE",
+    .read = read_allocation,
     find_tool,
     add_arguments,
     .advice = "the job's own error output may say more, and --mca plm rsh uses ssh"};

@@ -50,8 +50,7 @@ static bool add_scheduler_tool(const struct scheduler *scheduler, const char *ho
     const struct member *member = allocation_find(host);
     char *tool = scheduler && scheduler->find_tool && member ? scheduler->find_tool() : NULL;
     if (!tool) return false;
-    strings_add(words, tool);
-    free(tool);
+    strings_adopt(words, tool);
     scheduler->add_arguments(words, member);
     return true;
 }
@@ -78,11 +77,9 @@ static bool runs(const struct strings *words, const char *program) {
 /* sshd answers these probes even while the agent is stopped, so only a real fault ends ssh. */
 static void add_ssh_options(struct strings *words) {
     int timeout = (int)parameters.plm_link_timeout;
-    char *options =
-        text_format("-x -T -o ConnectTimeout=%d -o ServerAliveInterval=%d -o ServerAliveCountMax=3",
-                    timeout, timeout / 4);
-    strings_add_words(words, options, " ");
-    free(options);
+    strings_print_words(
+        words, "-x -T -o ConnectTimeout=%d -o ServerAliveInterval=%d -o ServerAliveCountMax=3",
+        timeout, timeout / 4);
 }
 
 /* A plain path stays as it is, so that it also suits a command that runs its words with no shell,
@@ -95,17 +92,15 @@ static void add_for_shell(struct strings *words, const char *path) {
     buffer_print(&word, "%s", is_plain ? "" : "'");
     for (const char *c = path; *c; c++) buffer_print(&word, *c == '\'' ? "'\\%c'" : "%c", *c);
     buffer_print(&word, "%s", is_plain ? "" : "'");
-    strings_add(words, word.data);
-    buffer_free(&word);
+    strings_adopt(words, word.storage);
 }
 
 static void add_srun_environment(struct strings *environment) {
     const char *preloaded = getenv("LD_PRELOAD");
-    char *guard = text_format("LD_PRELOAD=%s/lib/sluice/srun_guard.so%s%s", install_prefix(),
-                              preloaded ? ":" : "", preloaded ? preloaded : "");
     bool can_preload = !strpbrk(install_prefix(), " :"); /* the loader splits the list at those */
-    if (can_preload) strings_add(environment, guard);
-    free(guard);
+    if (can_preload)
+        strings_print(environment, "LD_PRELOAD=%s/lib/sluice/srun_guard.so%s%s", install_prefix(),
+                      preloaded ? ":" : "", preloaded ? preloaded : "");
     for (char **variable = environ; *variable; variable++)
         if (!remote_sends_variable(*variable) &&
             !(can_preload && text_starts_with(*variable, "LD_PRELOAD=")))
@@ -144,8 +139,7 @@ struct remote_command remote_command_for(const char *login) {
         add_remote_shell(words);
         strings_add_words(words, parameters.plm_rsh_args, " \t");
         if (runs(words, "ssh")) add_ssh_options(words);
-        if (port) strings_add(words, "-p");
-        if (port) strings_add(words, port);
+        if (port) strings_print_words(words, "-p %s", port);
         strings_add(words, host);
         /* A shell that stayed as the agent's parent would die of a batch system's signal. */
         if (runs(words, "ssh")) strings_add(words, "exec");

@@ -13,7 +13,8 @@ struct member {
 
 struct scheduler {
     const char *name; /* as the parameter plm has it */
-    bool (*is_present)(void);
+    /* The variable that is set in its jobs, and one or NULL that says the job is not mpirun's. */
+    const char *sign, *countersign;
     /* Calls allocation_add() for each host. Returns NULL, or a malloc'ed reason why it cannot. */
     char *(*read)(struct host_pool *pool);
     /* The tool's path, malloc'ed, or NULL if it is not installed or is turned off. Slurm has none

@@ -59,22 +59,15 @@ bool slurm_variable_misleads_srun(const char *variable) {
 /* The step takes the whole of the job's share of each node, beside any other step. It ends if an
  * agent fails, since no other process may know of that one yet. */
 void slurm_add_step_command(struct strings *command, const struct strings *names) {
-    char *words = text_format("srun --nodes=%d --ntasks=%d --ntasks-per-node=1 --overlap --whole "
-                              "--cpu-bind=none --mpi=none --export=ALL --chdir=/ --quiet "
-                              "%s --wait=0 %s --nodelist",
-                              names->count, names->count,
-                              parameters.mpi_ft_enable ? "--kill-on-bad-exit=0 --no-kill"
-                                                       : "--kill-on-bad-exit=1",
-                              parameters.plm_slurm_args);
-    char *list = host_list_compress(names);
-    strings_add_words(command, words, " \t");
-    strings_add(command, list);
-    free(list);
-    free(words);
+    strings_print_words(command,
+                        "srun --nodes=%d --ntasks=%d --ntasks-per-node=1 --overlap --whole "
+                        "--cpu-bind=none --mpi=none --export=ALL --chdir=/ --quiet "
+                        "%s --wait=0 %s --nodelist",
+                        names->count, names->count,
+                        parameters.mpi_ft_enable ? "--kill-on-bad-exit=0 --no-kill"
+                                                 : "--kill-on-bad-exit=1",
+                        parameters.plm_slurm_args);
+    strings_adopt(command, host_list_compress(names));
 }
 
-static bool is_present(void) {
-    return getenv("SLURM_JOB_ID");
-}
-
-const struct scheduler scheduler_slurm = {"slurm", is_present, .read = read_allocation};
+const struct scheduler scheduler_slurm = {"slurm", "SLURM_JOB_ID", .read = read_allocation};

@@ -1,9 +1,7 @@
 #include "mpirun/support/buffer.h"
 
-#include "mpirun/support/memory.h"
+#include "mpirun/support/text.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,12 +25,8 @@ void buffer_add(struct bytes *buffer, const void *data, size_t size) {
 }
 
 void buffer_print(struct bytes *buffer, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text;
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    buffer_add(buffer, allocated(length < 0 ? NULL : text), length + 1);
+    char *text = text_of_arguments(format);
+    buffer_add(buffer, text, strlen(text) + 1);
     buffer->size--;
     free(text);
 }

@@ -1,26 +1,11 @@
 #include "mpirun/support/diagnostics.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include "base/text.h"
 
-static void print_line(const char *format, va_list arguments) {
-    char line[4096];
-    vsnprintf(line, sizeof line, format, arguments);
-    fprintf(stderr, "mpirun: %s\n", line);
-}
+#include <stdio.h>
 
 void note(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    print_line(format, arguments);
-    va_end(arguments);
-}
-
-void die(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    print_line(format, arguments);
-    va_end(arguments);
-    _Exit(1);
+    char line[4096];
+    format_arguments(line, sizeof line, format);
+    fprintf(stderr, "mpirun: %s\n", line);
 }

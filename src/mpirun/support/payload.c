@@ -11,6 +11,7 @@ void die_garbled(void) {
 }
 
 void put_text(struct bytes *payload, const char *text) {
+    if (!text) text = "";
     buffer_add(payload, text, strlen(text) + 1);
 }
 

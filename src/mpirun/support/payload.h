@@ -5,7 +5,7 @@
 #include "mpirun/support/buffer.h"
 #include "mpirun/support/text.h"
 
-void put_text(struct bytes *payload, const char *text);
+void put_text(struct bytes *payload, const char *text); /* NULL travels as "" */
 void put_number(struct bytes *payload, int number);
 void put_strings(struct bytes *payload, const struct strings *strings);
 

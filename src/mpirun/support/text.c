@@ -3,8 +3,6 @@
 #include "base/words.h"
 #include "mpirun/support/memory.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,16 +11,7 @@ char *text_copy(const char *text) {
 }
 
 char *text_format(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text;
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    return allocated(length < 0 ? NULL : text);
-}
-
-bool text_starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+    return text_of_arguments(format);
 }
 
 bool text_to_number(const char *text, int minimum, int maximum, int *number) {
@@ -31,6 +20,12 @@ bool text_to_number(const char *text, int minimum, int maximum, int *number) {
     if (end == text || *end || value < minimum || value > maximum) return false;
     *number = (int)value;
     return true;
+}
+
+char *number_read(const char *what, const char *text, int minimum, int maximum, int *number) {
+    if (text && text_to_number(text, minimum, maximum, number)) return NULL;
+    return text_format("%s must be a number from %d to %d, not \"%.40s\"", what, minimum, maximum,
+                       text ? text : "");
 }
 
 char *path_from(const char *directory, const char *path) {
@@ -42,14 +37,25 @@ const char *plural(int count) {
     return count == 1 ? "" : "s";
 }
 
-static void strings_adopt(struct strings *strings, char *text) {
+char *strings_adopt(struct strings *strings, char *text) {
     strings->items = grow(strings->items, strings->count, sizeof *strings->items);
     strings->items[strings->count++] = text;
     strings->items[strings->count] = NULL;
+    return text;
 }
 
 void strings_add(struct strings *strings, const char *text) {
     strings_adopt(strings, text_copy(text));
+}
+
+void strings_print(struct strings *strings, const char *format, ...) {
+    strings_adopt(strings, text_of_arguments(format));
+}
+
+void strings_print_words(struct strings *strings, const char *format, ...) {
+    char *words = text_of_arguments(format);
+    strings_add_words(strings, words, " \t");
+    free(words);
 }
 
 void strings_add_all(struct strings *strings, const struct strings *more) {

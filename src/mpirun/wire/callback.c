@@ -105,9 +105,7 @@ char *callback_listen(struct agent_callback *callback, const char *public_key,
     buffer_print(&word, "%s,%d", sodium_bin2hex(hex, sizeof hex, seed, sizeof seed), port);
     for (int i = 0; i < own.count; i++)
         buffer_print(&word, ",%s", address_format(&own.items[i], text));
-    char *copy = text_copy(word.data);
-    buffer_free(&word);
-    return copy;
+    return word.storage;
 }
 
 void callback_close(struct agent_callback *callback) {

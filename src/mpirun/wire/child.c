@@ -57,8 +57,8 @@ static char *last_words(struct child *child) {
     return words->size ? text_format(":\n%.*s", (int)words->size, words->data) : text_copy("");
 }
 
-void child_lose(struct child *child, char *cause) {
-    char *words = last_words(child);
+void child_lose(struct child *child, const char *format, ...) {
+    char *cause = text_of_arguments(format), *words = last_words(child);
     char *text = text_format("%s %s: %s%s", has_started(child) ? "lost" : "cannot start on",
                              hosts_text(child), cause, words);
     free(words);
@@ -92,14 +92,14 @@ static void report_loss(struct alarm *alarm) {
         child->has_greeted = false;
         launch(child);
     } else if (!child->program) {
-        child_lose(child, text_copy("its agent has gone"));
+        child_lose(child, "its agent has gone");
     } else if (child->process.is_running) {
-        child_lose(child, text_format("%s closed the connection", child->program));
+        child_lose(child, "%s closed the connection", child->program);
     } else if (child->has_greeted) {
-        child_lose(child, text_format("its agent has gone, and %s %s", child->program, how));
+        child_lose(child, "its agent has gone, and %s %s", child->program, how);
     } else {
-        child_lose(child, text_format("%s %s%s%s", child->program, how, advice ? "; " : "",
-                                      advice ? advice : ""));
+        child_lose(child, "%s %s%s%s", child->program, how, advice ? "; " : "",
+                   advice ? advice : "");
     }
 }
 
@@ -130,7 +130,8 @@ static void on_child_line(struct control_link *link, char *line) {
     for (int i = 0; i < child->names.count; i++) put_number(&setup, child->numbers[i]);
     char *refusal = setup_put(&setup, line);
     if (refusal) {
-        child_lose(child, refusal);
+        child_lose(child, "%s", refusal);
+        free(refusal);
     } else {
         child->has_greeted = true;
         buffer_free(&child->error_tail); /* a banner explains no later failure */
@@ -151,10 +152,11 @@ static void on_answered(struct agent_call *call, int fd) {
     if (fd >= 0)
         link_open(&child->link, fd, fd);
     else
-        child_lose(child, text_format("host %s cannot reach its agent at the port and addresses "
-                                      "%s; check the firewall, choose ports with "
-                                      "btl_tcp_port_min_v4, or use ssh with --mca plm rsh",
-                                      this_host_name, strchr(child->names.items[0], ',') + 1));
+        child_lose(child,
+                   "host %s cannot reach its agent at the port and addresses "
+                   "%s; check the firewall, choose ports with "
+                   "btl_tcp_port_min_v4, or use ssh with --mca plm rsh",
+                   this_host_name, strchr(child->names.items[0], ',') + 1);
 }
 
 static void make_pipe(const struct child *child, int ends[2]) {
@@ -192,8 +194,8 @@ void child_run(struct child *child, struct remote_command remote) {
     int error = process_start(&child->process, &command, on_child_exit);
     for (int i = 0; i < 3; i++) close(command.streams[i]);
     if (error)
-        child_lose(child, text_format("cannot run %s: %s; install it, or set plm_rsh_agent",
-                                      remote.words.items[0], errno_text(error)));
+        child_lose(child, "cannot run %s: %s; install it, or set plm_rsh_agent",
+                   remote.words.items[0], errno_text(error));
     strings_free(&remote.words);
     strings_free(&remote.environment);
 }
@@ -201,11 +203,8 @@ void child_run(struct child *child, struct remote_command remote) {
 static void launch(struct child *child) {
     struct remote_command remote = remote_command_for(child->names.items[0]);
     child->uses_tcp = remote.lacks_streams || child->has_no_input;
-    if (child->uses_tcp) {
-        char *word = callback_listen(&child->callback, NULL, on_called_back);
-        strings_add(&remote.words, word);
-        free(word);
-    }
+    if (child->uses_tcp)
+        strings_adopt(&remote.words, callback_listen(&child->callback, NULL, on_called_back));
     child_run(child, remote);
 }
 
@@ -253,21 +252,19 @@ void child_check(struct child *child) {
                      is_starting ? "it may be slow to start" : "its agent may only be stopped",
                      limit);
     else if (health != LINK_IS_FINE)
-        child_lose(child,
-                   text_format("no word from it for %d s (%s); it is down, or the network to it is",
-                               seconds, health == LINK_IS_CUT ? "plm_link_timeout" : limit));
+        child_lose(child, "no word from it for %d s (%s); it is down, or the network to it is",
+                   seconds, health == LINK_IS_CUT ? "plm_link_timeout" : limit);
 }
 
 static bool any_child_runs(void) {
-    list_for_each (node, &children)
-        if (container_of(node, struct child, node)->process.is_running) return true;
+    list_for_each_item (struct child, child, &children)
+        if (child->process.is_running) return true;
     return false;
 }
 
 static void on_closing_over(struct alarm *alarm) {
     (void)alarm;
-    list_for_each (node, &children)
-        process_release(&container_of(node, struct child, node)->process);
+    list_for_each_item (struct child, child, &children) process_release(&child->process);
 }
 
 /* An agent's link may end before srun has passed on the reason, so that comes at the end. */
@@ -281,13 +278,12 @@ static void quote_failed_step(struct child *child) {
 void children_close(void) {
     static struct alarm deadline;
     is_closing = true;
-    list_for_each (node, &children) {
-        struct child *child = container_of(node, struct child, node);
-        if (!has_started(child)) child_lose(child, text_copy("not needed"));
+    list_for_each_item (struct child, child, &children) {
+        if (!has_started(child)) child_lose(child, "not needed");
         if (child->uses_tcp && link_is_open(&child->link)) shutdown(child->link.in.fd, SHUT_WR);
         source_close(&child->link.out);
     }
     alarm_set(&deadline, CLOSING_MS, on_closing_over);
     while (any_child_runs()) loop_turn();
-    list_for_each (node, &children) quote_failed_step(container_of(node, struct child, node));
+    list_for_each_item (struct child, child, &children) quote_failed_step(child);
 }

@@ -38,8 +38,8 @@ struct child *child_start(const int *numbers, char *const *names, int count,
 /* The parts of that, for step.c. child_run() frees the command. */
 void child_init(struct child *child, const int *numbers, char *const *names, int count);
 void child_run(struct child *child, struct remote_command remote);
-/* Takes `cause`, and reports it for every host that is cut off. */
-void child_lose(struct child *child, char *cause);
+/* Reports the cause for every host that is cut off. */
+PRINTF_LIKE(2) void child_lose(struct child *child, const char *format, ...);
 /* Call it once for each heartbeat. It reports the child lost if its link is cut. */
 void child_check(struct child *child);
 /* Tells them all to exit, and waits a little for them. */

@@ -34,7 +34,7 @@ static bool deliver_message(struct control_link *link) {
     struct control_message message;
     struct reader payload;
     if (!message_take(&link->input, link->ends_lines, &message, &payload)) return false;
-    link->receive(link, &message, payload);
+    if (link->receive) link->receive(link, &message, payload);
     return true;
 }
 
@@ -44,7 +44,7 @@ static bool read_some(struct control_link *link) {
     if (size < 0 && errno == EAGAIN) return false;
     if (size <= 0) {
         link_close(link);
-        link->ended(link);
+        if (link->ended) link->ended(link);
         return false;
     }
     link->was_heard = true;

@@ -5,7 +5,8 @@
 #include "mpirun/support.h"
 #include "mpirun/wire/loop.h"
 
-/* Set the callbacks, then open it. Any of them may close the link, and only `ended` may free it. */
+/* Set the callbacks that are wanted, then open it. Any may close it, and only `ended` may free it.
+ */
 struct control_link {
     void (*receive)(struct control_link *link, const struct control_message *message,
                     struct reader payload);

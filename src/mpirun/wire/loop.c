@@ -53,10 +53,8 @@ void alarm_cancel(struct alarm *alarm) {
 
 static struct alarm *earliest_alarm(void) {
     struct alarm *earliest = NULL;
-    list_for_each (node, &alarms) {
-        struct alarm *alarm = container_of(node, struct alarm, node);
+    list_for_each_item (struct alarm, alarm, &alarms)
         if (!earliest || alarm->due_ms < earliest->due_ms) earliest = alarm;
-    }
     return earliest;
 }
 
@@ -86,5 +84,5 @@ void loop_turn(void) {
     alarm = earliest_alarm();
     if (!alarm || alarm->due_ms > now_ms()) return;
     alarm_cancel(alarm);
-    alarm->ring(alarm);
+    if (alarm->ring) alarm->ring(alarm);
 }

@@ -21,7 +21,7 @@ void source_close(struct source *source);
 /* The same for an open source, but returns the descriptor instead of closing it. */
 int source_release(struct source *source);
 
-/* Starts zeroed, and rings once. */
+/* Starts zeroed, and rings once. With no `ring`, it only shows by `is_set` that time is not up. */
 struct alarm {
     bool is_set;
     int64_t due_ms;

@@ -38,9 +38,10 @@ static void on_line(struct control_link *link, char *line) {
     int place = place_of(step, node);
     if (place < 0) place = place_of(step, host);
     if (place < 0 || strstr(srun->names.items[place], STEP_CALL_MARK)) {
-        child_lose(srun, text_format("srun started an agent on %s, which was not asked for; name "
-                                     "the hosts as Slurm does",
-                                     node));
+        child_lose(srun,
+                   "srun started an agent on %s, which was not asked for; name "
+                   "the hosts as Slurm does",
+                   node);
         return;
     }
     char **name = &srun->names.items[place];

@@ -12,7 +12,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -58,18 +57,13 @@ void send_up(struct control_message message, const void *payload, size_t size) {
 
 void send_text_up(struct control_message message, const char *format, ...) {
     char text[4096];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    format_arguments(text, sizeof text, format);
     send_up(message, text, strlen(text) + 1);
 }
 
 static void send_to_children(const struct control_message *message, const void *payload) {
-    list_for_each (node, &children) {
-        struct child *child = container_of(node, struct child, node);
+    list_for_each_item (struct child, child, &children)
         if (child->has_greeted) link_send(&child->link, message, payload);
-    }
 }
 
 void send_down(struct control_message message, const void *payload, size_t size) {
@@ -80,6 +74,10 @@ void send_down(struct control_message message, const void *payload, size_t size)
         enqueue(&queue_down, &message, payload);
     else if (child)
         link_send(&child->link, &message, payload);
+}
+
+void send_to_all(int type, int job, int value) {
+    send_down((struct control_message){0, type, ALL_HOSTS, job, 0, value}, NULL, 0);
 }
 
 void send_toward(int host, struct control_message message, const void *payload, size_t size) {
@@ -153,7 +151,7 @@ static void on_heartbeat(struct alarm *alarm) {
         if (health == LINK_IS_CUT || (health == LINK_HAS_TIMED_OUT && !parent_is_suspended))
             on_parent_ended(&parent);
     }
-    list_for_each (node, &children) child_check(container_of(node, struct child, node));
+    list_for_each_item (struct child, child, &children) child_check(child);
 }
 
 static void add_child(const int *numbers, char *const *names, int count) {

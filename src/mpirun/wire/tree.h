@@ -90,6 +90,8 @@ void tree_init_agent(message_handler *to_agent, void (*orphaned)(void));
 /* Both fill in `size`, and send_up() the host. */
 void send_up(struct control_message message, const void *payload, size_t size);
 void send_down(struct control_message message, const void *payload, size_t size);
+/* To all agents, with no payload. */
+void send_to_all(int type, int job, int value);
 PRINTF_LIKE(2) void send_text_up(struct control_message message, const char *format, ...);
 /* To the agent that is next on the way to `host`. It is for the two messages about addresses. */
 void send_toward(int host, struct control_message message, const void *payload, size_t size);

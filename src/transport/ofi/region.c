@@ -207,6 +207,5 @@ void ofi_accesses_fail(struct ofi_connection *connection) {
 }
 
 void ofi_accesses_free(struct ofi_endpoint *self) {
-    list_for_each (node, &self->abandoned_accesses)
-        free(container_of(node, struct ofi_access, node));
+    list_for_each_item (struct ofi_access, access, &self->abandoned_accesses) free(access);
 }

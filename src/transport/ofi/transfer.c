@@ -153,8 +153,7 @@ static void cancel(struct ofi_stripe *stripe) {
 }
 
 void ofi_transfers_cancel(struct ofi_connection *connection) {
-    list_for_each (node, &connection->transfers)
-        cancel(container_of(node, struct ofi_stripe, node));
+    list_for_each_item (struct ofi_stripe, stripe, &connection->transfers) cancel(stripe);
 }
 
 /* A receive is still posted if its sender sent frames instead. */
@@ -170,5 +169,5 @@ void ofi_bulk_release(struct sluice_endpoint *endpoint, struct sluice_bulk *bulk
 }
 
 void ofi_transfers_free(struct ofi_endpoint *self) {
-    list_for_each (node, &self->abandoned) free(container_of(node, struct ofi_stripe, node));
+    list_for_each_item (struct ofi_stripe, stripe, &self->abandoned) free(stripe);
 }

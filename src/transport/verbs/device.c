@@ -3,6 +3,7 @@
 #include "transport/verbs/device.h"
 
 #include "base/report.h"
+#include "base/text.h"
 #include "base/words.h"
 #include "config/parameters.h"
 #include "memory/monitor.h"
@@ -15,7 +16,6 @@
 #include <glob.h>
 #include <limits.h>
 #include <netinet/in.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,10 +38,7 @@ struct verbs_survey {
 PRINTF_LIKE(2) static void note(struct verbs_survey *survey, const char *format, ...) {
     char *problem = survey->endpoint->problem;
     size_t used = strlen(problem);
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(problem + used, sizeof survey->endpoint->problem - used, format, arguments);
-    va_end(arguments);
+    format_arguments(problem + used, sizeof survey->endpoint->problem - used, format);
 }
 
 static bool host_has_device(void) {

@@ -5,8 +5,6 @@
 #include "mpirun/report/profile/sites.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -19,12 +17,7 @@ enum {
 };
 
 void findings_add(struct summary *summary, const char *format, ...) {
-    char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    strings_add(&summary->findings, text);
+    strings_adopt(&summary->findings, text_of_arguments(format));
 }
 
 /* Whether one rank's percentage is well above an even share: 70 of two ranks, 40 of very many. */

@@ -23,10 +23,6 @@ static void take_rank(int rank, struct gathered_rank *gathered) {
     free(record);
 }
 
-static void say(const char *text) {
-    fprintf(stderr, "%s%s", text, text[strlen(text) - 1] == '\n' ? "" : "\n");
-}
-
 int profile_write_gathered(char **words) {
     profile_wish(*words[0] == '1', words[1], words[2]);
     records_command = words[3];
@@ -34,5 +30,5 @@ int profile_write_gathered(char **words) {
     for (int rank = 0; fread(&gathered, sizeof gathered, 1, stdin) == 1; rank++)
         take_rank(rank, &gathered);
     if (record_count != gathered.rank_count) die_garbled();
-    return !profile_write(say);
+    return !profile_finish();
 }

@@ -54,8 +54,8 @@ static void take_sample(struct kept_ledger *kept) {
 static void on_sampling(struct alarm *alarm) {
     if (list_is_empty(&ledgers)) return;
     int64_t rest_ms = 0, age_ms = (clock_ns() - first_ns) / 1000000;
-    list_for_each (node, &ledgers) {
-        take_sample(container_of(node, struct kept_ledger, node));
+    list_for_each_item (struct kept_ledger, kept, &ledgers) {
+        take_sample(kept);
         rest_ms += REST_PER_RANK_MS;
     }
     alarm_set(alarm, max64(max64(SHORTEST_INTERVAL_MS, rest_ms), age_ms / INTERVAL_SHARE),

@@ -5,6 +5,7 @@
 #include "mpirun/report/output.h"
 #include "mpirun/report/profile/clocks.h"
 #include "mpirun/report/profile/writers.h"
+#include "os/procfs.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -24,12 +25,9 @@ static bool is_file(const char *path, const struct stat *file) {
 }
 
 static bool is_program(const char *path) {
-    char start[4] = "";
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return false;
-    bool is_read = read(fd, start, sizeof start) > 0;
-    close(fd);
-    return is_read && (memcmp(start, "\177ELF", 4) == 0 || memcmp(start, "#!", 2) == 0);
+    char start[5];
+    file_read(start, sizeof start, "%s", path);
+    return text_starts_with(start, "\177ELF") || text_starts_with(start, "#!");
 }
 
 /* A forgotten value makes the next flag, or the program, look like the path. */
@@ -71,18 +69,11 @@ void profile_begin(const struct job *job) {
     records_expect(job);
     clocks_compare();
     int64_t events = ledger_event_share(parameters.trace_limit, job->size);
-    send_down((struct control_message){.type = JOB_PROFILE,
-                                       .host = ALL_HOSTS,
-                                       .value = profile_wishes.trace ? (int)events : 0},
-              NULL, 0);
-}
-
-void profile_receive(const struct control_message *message, struct reader payload) {
-    (message->type == HOST_CLOCK ? clocks_receive : records_receive)(message, payload);
+    send_to_all(JOB_PROFILE, 0, profile_wishes.trace ? (int)events : 0);
 }
 
 static bool write_file(const char *path, void (*write)(FILE *file, const struct summary *summary),
-                       const struct summary *summary, void (*say)(const char *text)) {
+                       const struct summary *summary) {
     if (!path) return true;
     FILE *file = fopen(path, "we");
     if (file) {
@@ -90,31 +81,25 @@ static bool write_file(const char *path, void (*write)(FILE *file, const struct 
         bool has_failed = ferror(file);
         if (fclose(file) == 0 && !has_failed) return true;
     }
-    char *text = text_format("mpirun: cannot write to %s: %s", path, strerror(errno));
-    say(text);
-    free(text);
+    output_say("mpirun: cannot write to %s: %s", path, strerror(errno));
     return false;
 }
 
-bool profile_write(void (*say)(const char *text)) {
+bool profile_finish(void) {
     static struct summary summary;
     if (record_count == 0) return true;
     summary_make(&summary);
     if (summary.present == 0) {
-        say("mpirun: there is no profile, because no rank initialised Sluice's MPI");
+        output_say("mpirun: there is no profile, because no rank initialised Sluice's MPI");
         return true;
     }
     check_list(&summary.findings);
     findings_draw(&summary);
     if (profile_wishes.has_stats) {
         char *screen = stats_text(&summary);
-        say(screen);
+        output_say("%s", screen);
         free(screen);
     }
-    bool has_page = write_file(profile_wishes.report, page_write, &summary, say);
-    return write_file(profile_wishes.trace, trace_write, &summary, say) && has_page;
-}
-
-bool profile_finish(void) {
-    return profile_write(output_say);
+    bool has_page = write_file(profile_wishes.report, page_write, &summary);
+    return write_file(profile_wishes.trace, trace_write, &summary) && has_page;
 }

@@ -24,12 +24,8 @@ void profile_wish(bool has_stats, const char *report, const char *trace);
 
 /* Before each job is launched. */
 void profile_begin(const struct job *job);
-/* Handles HOST_RECORD and HOST_CLOCK. */
-void profile_receive(const struct control_message *message, struct reader payload);
 /* Prints and writes what was wished for; false if a file could not be written. */
 bool profile_finish(void);
-/* The same, with `say` in place of mpirun's output. */
-bool profile_write(void (*say)(const char *text));
 
 /* The whole of `mpirun --write-profile`, given the four words after that. */
 int profile_write_gathered(char **words);

@@ -17,11 +17,7 @@ static char *command_of(const struct job *job) {
 }
 
 void records_add(int job, int rank, int host, const char *host_name, const char *program) {
-    static int capacity;
-    if (record_count == capacity) {
-        capacity = 2 * capacity + 1;
-        records = resize(records, capacity, sizeof *records);
-    }
+    records = grow(records, record_count, sizeof *records);
     struct record *record = &records[record_count++];
     *record = (struct record){
         .job = job, .rank = rank, .host = host, .host_name = host_name, .program = program};

@@ -33,6 +33,7 @@ extern char *records_command; /* the first job's programs and arguments */
 /* Makes room for the record of the next rank. The texts must stay. */
 void records_add(int job, int rank, int host, const char *host_name, const char *program);
 void records_expect(const struct job *job);
+/* Handles HOST_RECORD. */
 void records_receive(const struct control_message *message, struct reader payload);
 
 /* These take any number that a ledger holds. */

@@ -36,9 +36,8 @@ const struct site_total *site_with_most(enum site_measure measure, const char *c
                                         const struct site_total *other) {
     const struct site_total *best = NULL;
     gather();
-    for (size_t i = 0; i < totals.capacity; i++) {
-        const struct site_total *site = totals.slots[i].value;
-        if (!site || site == other || (call && strcmp(site->call, call) != 0)) continue;
+    map_for_each (const struct site_total, site, &totals) {
+        if (site == other || (call && strcmp(site->call, call) != 0)) continue;
         if (site->amounts[measure] > (best ? best->amounts[measure] : 0)) best = site;
     }
     return best;
@@ -47,10 +46,7 @@ const struct site_total *site_with_most(enum site_measure measure, const char *c
 int64_t sites_sum(enum site_measure measure) {
     int64_t sum = 0;
     gather();
-    for (size_t i = 0; i < totals.capacity; i++) {
-        const struct site_total *site = totals.slots[i].value;
-        if (site) sum += site->amounts[measure];
-    }
+    map_for_each (const struct site_total, site, &totals) sum += site->amounts[measure];
     return sum;
 }
 
