@@ -27,9 +27,9 @@ endfunction()
 function(sluice_c_library target abi name version)
     file(GLOB own_sources CONFIGURE_DEPENDS ${abi}/*.c)
     sluice_library(${ARGV} ${shared_sources} ${own_sources} ${SLUICE_BINDING_${abi}})
-    # The bindings are most of the build's time, so only those that move data are optimised.
+    # The bindings are most of the build's time, so only those of inner loops are optimised.
     set(plain ${SLUICE_BINDING_${abi}})
-    foreach(area p2p request coll rma)
+    foreach(area p2p request coll rma datatype)
         list(REMOVE_ITEM plain ${SLUICE_GENERATED}/${abi}/${area}.c)
     endforeach()
     set_property(SOURCE ${SLUICE_BINDING_${abi}} APPEND PROPERTY COMPILE_OPTIONS -g1)

@@ -6,14 +6,14 @@
  *
  *   packet:  | header | run | data | run | data | long run |      next message:  | data |
  *
- * A partition that leaves early gains only if the program then works on others. So a sender that
- * marked all its partitions in a burst the last time now holds them until the last is ready, or
- * until the next poll, and sends them as one run.
+ * A tiny partition gains by leaving at once only if the program then works on others. So a sender
+ * that marked all its partitions in a burst the last time now holds them until they add up to
+ * BURST_SIZE, until the last is ready, or until the next poll.
  *
- * A message for each of a million tiny partitions would be slow, and would fill the memory of a
- * sender whose receiver is late. So after the first PROMPT_PACKETS of a start, small partitions are
- * held in the same way until they add up to a fair size. And no more than MESSAGE_LIMIT messages
- * are under way at once.
+ * A message for each of a million small partitions would be slow, and would fill the memory of a
+ * sender whose receiver is late. So after the first PROMPT_PACKETS of a start, any sender holds
+ * them in the same way, up to FAIR_SIZE. And no more than MESSAGE_LIMIT messages are under way at
+ * once.
  *
  * Two partitioned requests match by the order in which they were made, not started. So the n-th for
  * a given rank and tag gets a context of its own, which both ends derive from n. */
@@ -31,6 +31,7 @@ enum {
     PROMPT_PACKETS = 256,
     FAIR_SIZE = 16 << 10,
     MESSAGE_LIMIT = 256,
+    BURST_SIZE = 1024,  /* beyond this, copying at both ends at once gains more than joining */
     BURST_GAP_NS = 250, /* on average; sending a partition by itself takes as long */
 };
 
@@ -491,23 +492,24 @@ static int mark_ready(struct request *request, int low, int high) {
 }
 
 static bool is_worth_holding(const struct partitioned *send) {
-    return send->expects_burst || (send->packets_sent >= PROMPT_PACKETS &&
-                                   send->unsent_count * send->sender.partition_size < FAIR_SIZE);
+    int64_t limit = send->expects_burst ? BURST_SIZE : 0;
+    if (send->packets_sent >= PROMPT_PACKETS) limit = FAIR_SIZE;
+    return send->unready && send->unsent_count * send->sender.partition_size < limit;
 }
 
+/* The clock runs from the first partition on, except while this sends. */
 static void send_now_or_later(struct partitioned *send) {
-    if (send->unready && is_worth_holding(send)) {
-        if (!send->left_ns) send->left_ns = clock_ns();
+    bool times_gap = send->unready && send->sender.partition_size < BURST_SIZE;
+    if (is_worth_holding(send)) {
+        if (times_gap && !send->left_ns) send->left_ns = clock_ns();
         return task_schedule(team_engine(&send->team), &send->task);
     }
     if (send->left_ns) send->away_ns += clock_ns() - send->left_ns;
-    if (!send->unready) {
+    if (!send->unready)
         send->expects_burst =
             send->left_ns && send->away_ns < (int64_t)send->partitions * BURST_GAP_NS;
-        return send_ready(&send->task);
-    }
     send_ready(&send->task);
-    send->left_ns = clock_ns();
+    if (times_gap) send->left_ns = clock_ns();
 }
 
 int partitioned_ready_range(int low, int high, struct request *request) {

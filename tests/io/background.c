@@ -26,6 +26,7 @@ static ssize_t pass_gate(long number, int fd, uintptr_t bytes, size_t size, off_
     return -1;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 __attribute__((visibility("default"))) ssize_t pwrite(int fd, const void *bytes, size_t size,
                                                       off_t offset) {
     return pass_gate(SYS_pwrite64, fd, (uintptr_t)bytes, size, offset);
@@ -35,6 +36,7 @@ __attribute__((visibility("default"))) ssize_t pread(int fd, void *bytes, size_t
                                                      off_t offset) {
     return pass_gate(SYS_pread64, fd, (uintptr_t)bytes, size, offset);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 static bool file_is_full_of(int value) {
     static int found[2 * COUNT];
