@@ -14,6 +14,9 @@
     "sluice-agent " PROTOCOL_VERSION                                                               \
     " 0900000000000000000000000000000000000000000000000000000000000000\n" READY_LINE "\n"
 
+_Static_assert(HOST_READY == 24 && JOB_LAUNCH == 38 && JOB_TERMINATE == 45,
+               "the seeds name messages by number, so renumber them too");
+
 static struct bytes bytes;
 static bool *has_spoken; /* shared with the child, since an early exit would pass in silence */
 
