@@ -46,10 +46,8 @@ struct cache_entry {
     struct range pages;
     struct list node; /* in `idle` or `stale` while it has no users */
     int64_t users;
-    bool findable; /* it is in its cache's tree */
-    /* Of a GPU's allocation, and an address in it. The id is 0 for the host's memory. */
-    uint64_t gpu_id;
-    const void *gpu_address;
+    bool findable;   /* it is in its cache's tree */
+    uint64_t gpu_id; /* of a GPU's allocation; 0 for the host's memory */
     struct list device_node;
 };
 
@@ -256,7 +254,7 @@ static struct cache_entry *find(struct sluice_cache *cache, uintptr_t start, uin
 static void retire_freed_on_device(struct sluice_cache *cache) {
     list_for_each (node, &cache->on_device) {
         struct cache_entry *entry = container_of(node, struct cache_entry, device_node);
-        if (gpu_registrable_id(entry->gpu_address, 1) == entry->gpu_id) continue;
+        if (gpu_registrable_id(entry->registration.address, 1) == entry->gpu_id) continue;
         pthread_mutex_lock(&cache->lock);
         if (entry->findable) retire(entry);
         pthread_mutex_unlock(&cache->lock);
@@ -309,7 +307,7 @@ struct sluice_registration *registration_acquire(struct sluice_cache *cache, con
     }
 
     cache->counters->registration_misses++;
-    retire_freed_on_device(cache);
+    if (!is_host) retire_freed_on_device(cache);
     bool cacheable = is_host ? (monitor_runs() && monitor_watch(start, end)) ||
                                    range_covering(registry.owned, first, first + size)
                              : gpu_id && parameters.mpi_leave_pinned != 0;
@@ -321,8 +319,7 @@ struct sluice_registration *registration_acquire(struct sluice_cache *cache, con
                                   .cache = cache,
                                   .pages = {.start = start, .end = end},
                                   .users = 1,
-                                  .gpu_id = gpu_id,
-                                  .gpu_address = address};
+                                  .gpu_id = gpu_id};
     if (!pin(entry, memory)) {
         free(entry);
         return NULL;
