@@ -270,14 +270,15 @@ static uint64_t phase_after(const struct comm *comm) {
 
 static void count_start(const struct window *window) {
     for (int i = 0; i < window->started.count; i++)
-        target_record_of(record_of(window), window->started.list[i].rank)->starts++;
+        target_record_of(record_of(window), window->started.list[i].target->rank)->starts++;
 }
 
 static void count_post(const struct window *window) {
     struct window_record *record = record_of(window);
     record->exposures++;
     for (int i = 0; i < window->posted.count; i++) {
-        struct target_record *origin = target_record_of(record, window->posted.list[i].rank);
+        struct target_record *origin =
+            target_record_of(record, window->posted.list[i].target->rank);
         origin->posts++;
         origin->exposure = EXPOSURE_MARK | record->exposures;
     }

@@ -10,6 +10,7 @@ enum segment_area {
     AREA_COLLECTIVES,
     AREA_DIRTYING,
     AREA_CANCEL_RACES,
+    AREA_MAILBOXES,
     AREA_INBOXES, /* of channel 0; those of the others follow */
     AREA_COUNT = AREA_INBOXES + CHANNEL_LIMIT
 };

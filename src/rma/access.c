@@ -112,14 +112,14 @@ int access_issue(struct window *window, struct rma_access *access, const struct 
     return error;
 }
 
-int window_put(struct window *window, struct buffer origin, struct place place,
-               struct request **request) {
+NOINLINE int window_put_slowly(struct window *window, struct buffer origin, struct place place,
+                               struct request **request) {
     return access_issue(window, &(struct rma_access){.kind = COMMAND_PUT, .origin = &origin},
                         &place, request);
 }
 
-int window_get(struct window *window, struct buffer result, struct place place,
-               struct request **request) {
+NOINLINE int window_get_slowly(struct window *window, struct buffer result, struct place place,
+                               struct request **request) {
     return access_issue(window, &(struct rma_access){.kind = COMMAND_GET, .result = &result},
                         &place, request);
 }
@@ -129,6 +129,15 @@ int window_accumulate(struct window *window, struct buffer origin, struct place 
     if (op == op_named(HANDLE_NO_OP))
         return error_raise(MPI_ERR_OP, "MPI_NO_OP is only for the calls that also fetch");
     TRY(check_operands(op, origin.type, &place));
+    /* Programs scatter single items by the million, as into a histogram. */
+    char *operand = NULL, *item = NULL;
+    if (!request && buffer_size(&origin) > 0 && place.count == 1 &&
+        direct_addresses(window, &origin, &place, &operand, &item)) {
+        struct buffer memory = buffer_of(item, 1, place.type);
+        return update_apply(window,
+                            &(struct update){window_recent_target(window, place.rank), op, &memory,
+                                             .size = place.type->size, .operand = operand});
+    }
     struct rma_access access = {.kind = COMMAND_UPDATE, .origin = &origin, .op = op};
     return access_issue(window, &access, &place, request);
 }

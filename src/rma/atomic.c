@@ -27,8 +27,9 @@ NOINLINE int window_fetch_and_op_slowly(struct window *window, struct buffer ori
                                  place_of(rank, displacement, 1, result.type), op, NULL);
 }
 
-int window_compare_and_swap(struct window *window, struct buffer origin, struct buffer compare,
-                            struct buffer result, int rank, int64_t displacement) {
+NOINLINE int window_compare_and_swap_slowly(struct window *window, struct buffer origin,
+                                            struct buffer compare, struct buffer result, int rank,
+                                            int64_t displacement) {
     struct datatype *type = result.type;
     bool has_buffers =
         !buffer_is_bottom(&origin) && !buffer_is_bottom(&compare) && !buffer_is_bottom(&result);

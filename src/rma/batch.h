@@ -39,6 +39,13 @@ static inline const struct rma_command *batch_end(const struct rma_batch *batch)
     return (const void *)(batch->commands + batch->size);
 }
 
+/* The kernel looks up the pages of each run, which takes as long as copying this many bytes. */
+enum { RUN_COST = 512 };
+
+static inline int64_t batch_kernel_cost(const struct rma_batch *batch) {
+    return batch->run_count * RUN_COST + batch->size + batch->header.fetched_size;
+}
+
 /* Gives the target's unsent batch, with room for a command and that much data. It may wait. */
 MUST_USE int batch_with_room(struct window *window, struct target *target, int64_t operand_size,
                              int64_t fetched_size, struct rma_batch **result);

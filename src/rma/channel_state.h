@@ -13,6 +13,9 @@ struct rma_channel {
     /* Servers that wait for a lock in shared memory. The poller is added while there are any. */
     struct list blocked_servers;
     struct poller poller;
+
+    struct poller mailbox_poller; /* it is added while there are users, which are windows */
+    int mailbox_users;
 };
 
 extern HIDDEN struct rma_channel rma_channels[CHANNEL_LIMIT];

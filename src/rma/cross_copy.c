@@ -6,6 +6,7 @@
 #include "observe/counters.h"
 #include "os/memory_checker.h"
 #include "rma/batch.h"
+#include "rma/mailbox.h"
 #include "transport/transport.h"
 
 #include <errno.h>
@@ -15,11 +16,13 @@
 #include <unistd.h>
 
 enum {
-    LARGEST_COPY = 1 << 30, /* one call moves less than 2 GiB */
+    /* A polling target makes half of a long copy, which keeps it from its own work only so long. */
+    SMALLEST_SHARED_COPY = 64 << 10,
+    LARGEST_COPY = 2 << 20,
+    /* The kernel copies once and a mailbox twice, so only short puts and gets gain from that. */
+    MOST_BYTES_PER_OFFERED_RUN = 512,
     STAGE_RUNS = 64,
     WIDEST_GAP = 256, /* that a get reads across; it is less than a page, so all of it is mapped */
-    /* The kernel looks up the pages of each run, which takes as long as copying this much. */
-    RUN_COST = 512,
     CHEAP_BATCH = 8 * RUN_COST,
     MANY_RUNS = 128, /* cost the kernel more than it costs to wake a thread */
 };
@@ -46,6 +49,11 @@ static bool move(int pid, bool is_write, void *here, size_t size, const struct i
     errno = EFAULT; /* of a copy that stops halfway */
     return (is_write ? process_vm_writev : process_vm_readv)(pid, &(struct iovec){here, size}, 1,
                                                              there, count, 0) == (ssize_t)size;
+}
+
+bool cross_copy_move(struct kernel_copy copy) {
+    return move(copy.pid, copy.is_write, (void *)copy.here, copy.size,
+                &(struct iovec){(void *)copy.there, copy.size}, 1);
 }
 
 static COLD void warn_of_refusal(const struct target *target, const char *cause) {
@@ -118,10 +126,37 @@ static bool is_listed(const struct target *target, uint64_t start, int64_t size)
     return false;
 }
 
-/* It has taken as long as some 16 direct operations, which brings the next poll nearer. */
+/* It has taken as long as some 16 direct operations, which brings the next poll nearer. Another
+ * origin will not wait that long for its offer. */
 static void note_copy(struct window *window) {
     window->calls_since_poll |= 15;
-    counters_of(window_engine(window))->rma_cross_copies++;
+    mailbox_serve(window);
+}
+
+/* Whether the target's server alone may carry out commands of these kinds now. */
+static bool needs_server(const struct target *target, unsigned kinds) {
+    return !target->pid || target->batches_at_server || kinds & ~COPIED_KINDS ||
+           (kinds & UPDATE_KINDS && target->control->is_aliased);
+}
+
+int64_t cross_copy_offer(struct window *window, const struct rma_access *access,
+                         struct strided_runs run) {
+    struct target *target = access->member;
+    bool updates = access->kind >= COMMAND_UPDATE;
+    if (!updates && run.length > MOST_BYTES_PER_OFFERED_RUN) return 0;
+    if (target->pid && target->batch) batch_send(target->batch); /* to keep the order */
+    if (target->batch || needs_server(target, 1U << access->kind) ||
+        element_has_padding(access_element(access)) ||
+        (access->origin && buffer_is_on_device(access->origin)) ||
+        (access->result && buffer_is_on_device(access->result)) ||
+        (window->flavor == MPI_WIN_FLAVOR_DYNAMIC &&
+         !is_listed(target, (uint64_t)run.address, run.length)) ||
+        !mailbox_is_promising(window, target) || (updates && !update_try_lock(window, target)))
+        return 0;
+    int64_t done = mailbox_offer_run(window, access, run);
+    if (updates) update_unlock(target);
+    note_copy(window);
+    return done;
 }
 
 bool cross_copy_run(struct window *window, const struct rma_access *access, int64_t offset,
@@ -137,13 +172,17 @@ bool cross_copy_run(struct window *window, const struct rma_access *access, int6
         (window->flavor == MPI_WIN_FLAVOR_DYNAMIC && !is_listed(target, address, size)))
         return false;
     for (int64_t done = 0; done < size; done += LARGEST_COPY) {
-        struct iovec there = {(void *)(uintptr_t)(address + (uint64_t)done),
-                              (size_t)min64(size - done, LARGEST_COPY)};
-        if (move(target->pid, is_put, here + done, there.iov_len, &there, 1)) continue;
+        struct kernel_copy copy = {target->pid, is_put, (uintptr_t)(here + done),
+                                   address + (uint64_t)done,
+                                   (size_t)min64(size - done, LARGEST_COPY)};
+        if (copy.size < SMALLEST_SHARED_COPY ? cross_copy_move(copy)
+                                             : mailbox_share_copy(window, target, copy))
+            continue;
         give_up(target);
         return false;
     }
     window->has_plain_stores |= is_put;
+    counters_of(window_engine(window))->rma_cross_copies++;
     note_copy(window);
     return true;
 }
@@ -258,31 +297,37 @@ static bool is_all_listed(const struct rma_batch *batch) {
     return true;
 }
 
-/* A server is much faster at many short runs, so it gets those if it is sure to come by. */
-static bool is_for_server(const struct rma_batch *batch) {
-    const struct window *window = batch->pending.window;
-    const struct target *target = batch->pending.target;
-    int64_t cost = batch->run_count * RUN_COST + batch->size + batch->header.fetched_size;
-    return !target->pid || target->batches_at_server || batch->kinds & ~COPIED_KINDS ||
-           (window_has_active_targets(window) && cost > CHEAP_BATCH) ||
-           (batch->run_count > MANY_RUNS && target->control->has_thread) ||
-           (batch->kinds & UPDATE_KINDS && target->control->is_aliased) ||
-           (window->flavor == MPI_WIN_FLAVOR_DYNAMIC && !is_all_listed(batch));
+/* A server is much faster than the kernel at many short runs, so it gets those if it is sure to
+ * come by. */
+static bool copy_batch(struct rma_batch *batch) {
+    struct window *window = batch->pending.window;
+    struct target *target = batch->pending.target;
+    bool gains = batch->kinds & UPDATE_KINDS || batch->size + batch->header.fetched_size <=
+                                                    batch->run_count * MOST_BYTES_PER_OFFERED_RUN;
+    if (gains && mailbox_is_promising(window, target) && mailbox_offer_batch(batch)) return true;
+    if ((window_has_active_targets(window) && batch_kernel_cost(batch) > CHEAP_BATCH) ||
+        (batch->run_count > MANY_RUNS && target->control->has_thread))
+        return false;
+    if (batch->run_count > MANY_RUNS) window_call_for_thread(window, target);
+    if (!carry_out(batch)) return false;
+    doorbell_fence(); /* the batch is complete now, so no later load may overtake its stores */
+    counters_of(window_engine(window))->rma_cross_copies++;
+    return true;
 }
 
 enum copy_outcome cross_copy_batch(struct rma_batch *batch) {
-    if (is_for_server(batch)) return COPY_DECLINED;
     struct window *window = batch->pending.window;
     struct target *target = batch->pending.target;
-    if (batch->run_count > MANY_RUNS) window_call_for_thread(window, target);
+    if (needs_server(target, batch->kinds) ||
+        (window->flavor == MPI_WIN_FLAVOR_DYNAMIC && !is_all_listed(batch)))
+        return COPY_DECLINED;
     bool updates = batch->kinds & UPDATE_KINDS;
     if (updates && !update_try_lock(window, target)) {
         sched_yield(); /* the holder may be waiting for this CPU */
         return COPY_BLOCKED;
     }
-    bool is_done = carry_out(batch);
+    bool is_done = copy_batch(batch);
     if (updates) update_unlock(target);
-    doorbell_fence(); /* the batch is complete now, so no later load may overtake its stores */
     if (is_done) note_copy(window);
     return is_done ? COPY_DONE : COPY_DECLINED;
 }

@@ -4,6 +4,8 @@
  * in a batch, which then needs few calls for all of them. An accumulate reads, combines and writes
  * back, under the target's accumulate lock.
  *
+ * A target that is polling helps with all this; see mailbox.h.
+ *
  * The kernel is slow at many short runs. An origin that has those asks the target to start its
  * progress thread, and leaves them to that from when it runs. What is declined here goes to the
  * target's server. */
@@ -24,6 +26,21 @@ struct copy_contact cross_copy_contact(struct window *window);
  * a ring, which has to cross any boundary between users or namespaces in both directions. */
 bool cross_copy_probe(const struct window *window, const struct target *target,
                       struct copy_contact contact);
+
+/* One run between this process and another. */
+struct kernel_copy {
+    int pid;
+    bool is_write;
+    uintptr_t here, there;
+    size_t size;
+};
+
+bool cross_copy_move(struct kernel_copy copy);
+
+/* Offers a single run of the access in the target's mailbox, if that is allowed and promising.
+ * Returns how many bytes at its start have been carried out. */
+int64_t cross_copy_offer(struct window *window, const struct rma_access *access,
+                         struct strided_runs run);
 
 /* A put from, or a get into, the whole of `own`, at `offset` in the window. False if declined. */
 bool cross_copy_run(struct window *window, const struct rma_access *access, int64_t offset,

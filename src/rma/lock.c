@@ -105,7 +105,7 @@ static NOINLINE int await_lock(struct window *window, struct target *target,
 static struct rwlock_request request_for(const struct window *window, const struct target *target) {
     return (struct rwlock_request){.lock = control_rwlock(target->control),
                                    .users = &window->lock_users,
-                                   .slot = window->lock_slot,
+                                   .slot = window->own->slot,
                                    .mode = target->lock};
 }
 

@@ -35,10 +35,6 @@ struct attachment {
     struct sluice_memory memory;
 };
 
-static bool is_allocated(const struct window *window) {
-    return window->flavor == MPI_WIN_FLAVOR_ALLOCATE || window->flavor == MPI_WIN_FLAVOR_SHARED;
-}
-
 static int by_rank(const void *left, const void *right) {
     return (*(struct target *const *)left)->rank - (*(struct target *const *)right)->rank;
 }
@@ -47,7 +43,7 @@ static int by_rank(const void *left, const void *right) {
 static int find_neighbours(struct window *window) {
     bool shares =
         window->flavor == MPI_WIN_FLAVOR_SHARED ||
-        (parameters.osc_shared_memory && (is_allocated(window) || cross_copy_is_allowed()));
+        (parameters.osc_shared_memory && (window_is_allocated(window) || cross_copy_is_allowed()));
     int most = shares ? boot.local_size : 1, count = 0;
     struct target **neighbours = window->neighbours =
         malloc((size_t)(most + 1) * (sizeof(struct target *) + sizeof(int)));
@@ -61,7 +57,7 @@ static int find_neighbours(struct window *window) {
     int *peers = (int *)(neighbours + count);
     for (int n = 0; n < count; n++) {
         peers[n] = window_peer(window, neighbours[n]->rank);
-        if (neighbours[n] == window->own) window->lock_slot = n;
+        neighbours[n]->slot = n;
     }
     /* The last slot of the lock is for the server, which takes it on behalf of remote origins. The
      * server's process has a slot of its own too, and is woken through that. */
@@ -83,7 +79,7 @@ static int64_t lay_out(struct window *window, const struct window_part *parts, i
     int64_t page = getpagesize(), end = controls_size(window);
     for (int n = 0; n < window->neighbour_count; n++) adjacent &= !parts[n].is_scattered;
     *alignment = page;
-    for (int n = 0; n < window->neighbour_count && is_allocated(window); n++) {
+    for (int n = 0; n < window->neighbour_count && window_is_allocated(window); n++) {
         const struct window_part *part = &parts[n];
         int64_t wanted = max64(part->alignment, part->size < page ? 2 * CACHE_LINE : page);
         if (!part->size && !adjacent && window->flavor == MPI_WIN_FLAVOR_SHARED) continue;
@@ -134,7 +130,7 @@ static void take_spare(struct window_memory *memory) {
 static void reserve(struct window *window) {
     struct window_memory *memory = &window->memory;
     bool is_shared = window->neighbour_count > 1;
-    if (window->lock_slot != 0) return;
+    if (window->own->slot != 0) return;
     if (spare.size == memory->size && (is_shared ? spare.is_reserver : spare.offset < 0)) {
         take_spare(memory);
         memset(memory->address, 0, memory->size);
@@ -168,14 +164,14 @@ static int share_parts(struct window *window, struct team *host, struct window_p
                        struct window_part *parts) {
     struct window_memory *memory = &window->memory;
     memory->size = (size_t)controls_size(window);
-    if (!is_allocated(window)) reserve(window);
+    if (!window_is_allocated(window)) reserve(window);
     own.range = memory->offset;
     own.contact = cross_copy_contact(window);
     TRY(coll_allgather(host, buffer_of_bytes(&own, sizeof own),
                        buffer_of_bytes(parts, sizeof own)));
     memory->offset = parts[0].range;
     memory->size = (size_t)lay_out(window, parts, &memory->alignment);
-    if (!is_allocated(window)) return MPI_SUCCESS;
+    if (!window_is_allocated(window)) return MPI_SUCCESS;
     reserve(window);
     return coll_bcast(host, buffer_of_bytes(&memory->offset, sizeof memory->offset), 0);
 }
@@ -190,7 +186,7 @@ static int share_parts_on_host(struct window *window, struct window_part own,
         series_append(&peers, window->lock_users.peers[n]);
     TRY(group_make(&peers, host.group->session, &host.group));
     host.remote = host.group;
-    host.rank = window->lock_slot;
+    host.rank = window->own->slot;
     host.size = window->neighbour_count;
     int error = share_parts(window, &host, own, parts);
     coll_team_close(&host);
@@ -201,8 +197,8 @@ static int share_parts_on_host(struct window *window, struct window_part own,
 
 /* False if the kernel will not copy for them. */
 static bool describe_neighbours(struct window *window, const struct window_part *parts) {
-    int count = window->neighbour_count, next = (window->lock_slot + 1) % count;
-    bool copies = count > 1 && !is_allocated(window);
+    int count = window->neighbour_count, next = (window->own->slot + 1) % count;
+    bool copies = count > 1 && !window_is_allocated(window);
     for (int n = 0; n < count; n++) {
         struct target *target = window->neighbours[n];
         target->size = parts[n].size;
@@ -237,8 +233,9 @@ static bool overlaps(const struct window *window, uintptr_t start, uintptr_t end
         return range_overlapping(window->attached, start, end);
     if (!window->control) return false; /* another thread is making it, and has yet to map it */
     const struct target *own = window->own;
-    uintptr_t first = (uintptr_t)(is_allocated(window) ? window->memory.address : own->address);
-    size_t size = is_allocated(window) ? window->memory.size : (size_t)own->size;
+    uintptr_t first =
+        (uintptr_t)(window_is_allocated(window) ? window->memory.address : own->address);
+    size_t size = window_is_allocated(window) ? window->memory.size : (size_t)own->size;
     return size && first < end && start < first + size;
 }
 
@@ -246,8 +243,7 @@ static bool overlaps(const struct window *window, uintptr_t start, uintptr_t end
 static int mark_aliased(struct window *window) {
     window->is_aliased = true;
     atomic_store(&window->control->is_aliased, true);
-    for (int n = 0; n < window->neighbour_count; n++)
-        window->neighbours[n]->has_fast_atomics = false;
+    for (int n = 0; n < window->neighbour_count; n++) window->neighbours[n]->has_fast_paths = false;
     return server_run_in_background(window);
 }
 
@@ -263,7 +259,7 @@ static int find_aliases(struct window *window, uintptr_t start, uintptr_t size) 
     return MPI_SUCCESS;
 }
 
-int window_memory_map(struct window *window, void *base) {
+int window_memory_map(struct window *window, struct buffer exposed) {
     /* The first neighbour could not reserve the range. It has the lowest rank of those that fail
      * here, so all members will report its reason. */
     if (window->neighbour_count > 1 && window->memory.offset < 0) return MPI_ERR_NO_MEM;
@@ -274,19 +270,18 @@ int window_memory_map(struct window *window, void *base) {
         target->control =
             (struct window_control *)(window->memory.address + n * control_size(window));
         if (target->address) target->address = window->memory.address + (uintptr_t)target->address;
-        target->is_direct = target->has_fast_atomics = is_allocated(window);
+        target->is_direct = target->has_fast_paths = window_is_allocated(window);
     }
     window->control = own->control;
     update_prepare(window);
-    if (is_allocated(window)) registration_own(window->memory.address, window->memory.size);
+    if (window_is_allocated(window)) registration_own(window->memory.address, window->memory.size);
     /* Allocated memory is new, so no other window has it yet. */
     if (window->flavor != MPI_WIN_FLAVOR_CREATE) return MPI_SUCCESS;
-    struct buffer exposed = exposed_buffer(base, own->size);
-    own->address = base;
+    own->address = (char *)(uintptr_t)own->base;
     own->memory = exposed.memory;
     own->is_direct = true;
-    own->has_fast_atomics = buffer_cpu_address(&exposed, 0, &(char *){NULL});
-    return find_aliases(window, (uintptr_t)base, (uintptr_t)own->size);
+    own->has_fast_paths = buffer_cpu_address(&exposed, 0, &(char *){NULL});
+    return find_aliases(window, own->base, (uintptr_t)own->size);
 }
 
 static void detach(struct window *window, struct range *region) {
@@ -297,7 +292,7 @@ static void detach(struct window *window, struct range *region) {
 void window_memory_close(struct window *window) {
     struct window_memory *memory = &window->memory;
     while (window->attached) detach(window, window->attached);
-    if (memory->address && is_allocated(window)) registration_disown(memory->address);
+    if (memory->address && window_is_allocated(window)) registration_disown(memory->address);
     if (!memory->address || (int64_t)memory->size > controls_size(window) + LARGEST_SPARE)
         return unmap(memory);
     unmap(&spare);

@@ -17,9 +17,9 @@ struct window_part {
  * they should copy between their processes, and this one finds that they cannot. */
 int window_memory_plan(struct window *window, struct window_part own, struct team *all,
                        bool *is_reachable);
-/* Maps the control blocks, and the memory of an allocated window. `base` is the program's own
+/* Maps the control blocks, and the memory of an allocated window. `exposed` is the program's own
  * memory otherwise. It may fail at some members only. */
-int window_memory_map(struct window *window, void *base);
+int window_memory_map(struct window *window, struct buffer exposed);
 void window_memory_close(struct window *window);
 /* Gives back the mapping that is kept for the next window. */
 void window_memory_finalize(void);

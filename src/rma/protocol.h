@@ -26,7 +26,7 @@ enum {
     NO_FETCH = FETCH_LIMIT,
 };
 
-enum rma_tag { TAG_BATCH, TAG_REPLY, TAG_POST, TAG_COMPLETE, TAG_FIRST_LONG };
+enum rma_tag { TAG_BATCH, TAG_REPLY, TAG_SIGNAL, TAG_FIRST_LONG = TAG_SIGNAL + SIGNAL_KINDS };
 /* Each long run has a set of these tags to itself. */
 enum long_tag { LONG_PUT_DATA, LONG_PUT_ACK, LONG_GET_DATA, LONG_TAG_COUNT };
 

@@ -13,46 +13,20 @@ enum { RUNS_AT_ONCE = 256, LONG_RUN = BATCH_LIMIT, LONG_TAG_SETS = 1 << 24 };
 /* From this length on, a system call of its own costs a run less than the copies into a batch. */
 enum { LONG_COPIED_RUN = 2048 };
 
-/* Runs of one length at a constant stride, and where their bytes start in the packed form. */
-struct strided_runs {
-    int64_t address, length, count, stride;
-    int64_t offset;
-};
-
-/* The unit that a command may not split: an element for an accumulate, and otherwise a byte. */
-static struct datatype *element_of(const struct rma_access *access) {
-    struct datatype *element = access->target.type->element;
-    return element && access->kind >= COMMAND_UPDATE ? element : datatype_byte;
-}
-
 static void append(struct rma_batch *batch, const struct rma_access *access,
                    struct strided_runs piece) {
-    int64_t size = piece.length * piece.count;
-    struct rma_command command = {.kind = (uint8_t)access->kind,
-                                  .fetch = NO_FETCH,
-                                  .operand_size = (uint16_t)(access->expected ? 2 * size
-                                                             : access->origin ? size
-                                                                              : 0),
-                                  .count = (uint16_t)piece.count,
-                                  .offset = piece.address,
-                                  .length = piece.length,
-                                  .stride = (int32_t)piece.stride};
-    if (access->kind == COMMAND_UPDATE) {
-        command.op = (uint8_t)access->op->object.index;
-        command.element = element_of(access)->object.index;
-    }
+    struct rma_command command = access_command(access, piece);
     if (access->result)
-        command.fetch = batch_add_fetch(
-            batch, (struct fetch){*access->result, piece.offset, size, access->completion});
-    char *operand = batch_append(batch, command);
-    if (access->origin) buffer_pack(access->origin, piece.offset, operand, size);
-    if (access->expected) buffer_pack(access->expected, 0, operand + size, size);
+        command.fetch =
+            batch_add_fetch(batch, (struct fetch){*access->result, piece.offset,
+                                                  piece.length * piece.count, access->completion});
+    access_pack(access, piece, batch_append(batch, command));
 }
 
 /* Fills batches with as many whole runs as fit, or else with parts of the first. */
 static int add_batched(struct window *window, const struct rma_access *access,
                        struct strided_runs piece) {
-    int64_t grain = element_of(access)->size, run_done = 0;
+    int64_t grain = access_element(access)->size, run_done = 0;
     while (piece.count > 0) {
         struct rma_batch *batch;
         TRY(batch_with_room(window, access->member, access->origin ? 2 * grain : 0,
@@ -149,9 +123,24 @@ static int add_piece(struct window *window, const struct rma_access *access,
     return MPI_SUCCESS;
 }
 
+/* Offers the long runs of an accumulate to a neighbour, for as long as it takes them. */
+static int add_runs(struct window *window, const struct rma_access *access,
+                    struct strided_runs piece) {
+    for (; piece.count && piece.length >= LONG_COPIED_RUN; piece.count--) {
+        struct strided_runs run = {piece.address, piece.length, 1, 0, piece.offset};
+        int64_t done = cross_copy_offer(window, access, run);
+        if (!done) break;
+        run = (struct strided_runs){run.address + done, run.length - done, 1, 0, run.offset + done};
+        if (run.length) TRY(add_piece(window, access, run));
+        piece.address += piece.stride;
+        piece.offset += piece.length;
+    }
+    return piece.count ? add_piece(window, access, piece) : MPI_SUCCESS;
+}
+
 /* An element with padding counts as one run, and the server lays it out. */
 static int list_runs(const struct rma_access *access, int64_t offset, struct run *runs) {
-    const struct datatype *element = element_of(access);
+    const struct datatype *element = access_element(access);
     struct buffer target = buffer_displaced(access->target, access->offset);
     if (!element_has_padding(element))
         return buffer_runs(&target, offset, access->to - offset, runs, RUNS_AT_ONCE);
@@ -174,31 +163,41 @@ static bool extend(struct strided_runs *piece, struct run run) {
     return true;
 }
 
-/* A put or get is often the only one before its flush, and a batch would then only delay it. */
-static bool copy_at_once(struct window *window, const struct rma_access *access) {
-    if (!access->member->pid || access->kind >= COMMAND_UPDATE || window->has_copied_at_once ||
-        !buffer_is_contiguous(&access->target))
+/* Under a lock, a short operation is often the only one before its flush, and a batch would then
+ * only delay it. */
+static bool copy_at_once(struct window *window, const struct rma_access *access,
+                         struct strided_runs run) {
+    if (window->has_copied_at_once || window_has_active_targets(window) || access->from > 0)
         return false;
-    struct buffer own;
     window->has_copied_at_once = true;
-    return buffer_as_bytes(access->origin ? access->origin : access->result, &own) &&
-           cross_copy_run(window, access, access->offset + access->target.type->true_lb,
-                          buffer_slice(own, 0, access->to));
+    if (cross_copy_offer(window, access, run)) return true;
+    struct buffer own;
+    return access->kind < COMMAND_UPDATE &&
+           buffer_as_bytes(access->origin ? access->origin : access->result, &own) &&
+           cross_copy_run(window, access, run.address, buffer_slice(own, 0, run.length));
 }
 
 int remote_access(struct window *window, const struct rma_access *access) {
-    if (copy_at_once(window, access)) return MPI_SUCCESS;
+    if (access->from == access->to) return MPI_SUCCESS;
+    if (likely(buffer_is_contiguous(&access->target) &&
+               !element_has_padding(access_element(access)))) {
+        struct strided_runs run = {access->offset + access->target.type->true_lb + access->from,
+                                   access->to - access->from, 1, 0, access->from};
+        if (!access->member->pid || run.length >= LONG_COPIED_RUN)
+            return add_runs(window, access, run);
+        return copy_at_once(window, access, run) ? MPI_SUCCESS : add_batched(window, access, run);
+    }
     struct strided_runs piece = {0};
     for (int64_t offset = access->from; offset < access->to;) {
         struct run runs[RUNS_AT_ONCE];
         int count = list_runs(access, offset, runs);
         for (int r = 0; r < count; offset += runs[r++].size) {
             if (piece.count && extend(&piece, runs[r])) continue;
-            if (piece.count) TRY(add_piece(window, access, piece));
+            TRY(add_runs(window, access, piece));
             piece = (struct strided_runs){runs[r].address, runs[r].size, 1, 0, offset};
         }
     }
-    return piece.count ? add_piece(window, access, piece) : MPI_SUCCESS;
+    return add_runs(window, access, piece);
 }
 
 /* The first batch for a target asks for the description, even if it has no command. */

@@ -13,32 +13,37 @@ enum target_state {
     TARGET_OPEN,
 };
 
+enum epoch_signal { SIGNAL_POST, SIGNAL_COMPLETE, SIGNAL_KINDS };
+
 struct target {
     int rank;
     bool is_direct;
-    bool has_fast_atomics; /* it is direct, the CPU may use `address`, and that is not aliased */
-    uint8_t state;         /* enum target_state */
-    uint8_t lock;          /* the enum lock_mode that this process holds or has asked for */
+    bool has_fast_paths; /* it is direct, the CPU may use `address`, and that is not aliased */
+    uint8_t state;       /* enum target_state */
+    uint8_t lock;        /* the enum lock_mode that this process holds or has asked for */
     /* Where its memory starts in this process, if it is direct or this process itself. That may be
      * the program's own memory, so reach it through target_buffer(). */
     char *address;
     struct sluice_memory memory;
     int64_t size, unit;             /* until it is described, what holds for every member */
     struct window_control *control; /* NULL unless this process shares memory with it */
+    int slot;                       /* its place among the neighbours, if it is one */
     bool is_described;              /* a member on another host describes itself when first used */
     bool was_asked;                 /* for its description */
     uint8_t served_lock;            /* the enum lock_mode that this process's server holds for it */
     uint8_t error;                  /* of an operation on it, until a flush reports that */
     bool may_bypass; /* the shared lock that is awaited will pass writers, so that is no deadlock */
-    bool is_nested;  /* MPI_Win_lock has been called on it inside MPI_Win_lock_all */
+    uint8_t signals_due[SIGNAL_KINDS]; /* how many a neighbour should have given; see active.c */
+    bool is_nested; /* MPI_Win_lock has been called on it inside MPI_Win_lock_all */
 
     /* A remote target. */
-    struct rma_batch *batch;         /* commands that have not been sent yet */
-    int batches_at_server;           /* sent, and not yet answered */
-    int pid;                         /* 0 unless the kernel copies to and from it */
-    struct request *call_for_thread; /* see protocol.h; NULL if this process has made none */
-    uint64_t base;                   /* where its memory starts in its own process */
-    struct target_keys *keys;        /* NULL unless the card reaches its memory */
+    struct rma_batch *batch;             /* commands that have not been sent yet */
+    int batches_at_server;               /* sent, and not yet answered */
+    int pid;                             /* 0 unless the kernel copies to and from it */
+    struct request *call_for_thread;     /* see protocol.h; NULL if this process has made none */
+    uint64_t base;                       /* where its memory starts in its own process */
+    uint8_t offer_pause, offers_to_skip; /* see mailbox_is_promising() */
+    struct target_keys *keys;            /* NULL unless the card reaches its memory */
     bool is_locked_by_card;
     bool has_batch_on_card;
     uint8_t card_pause; /* how many locks and updates go to its server before the card is tried */

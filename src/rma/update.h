@@ -37,9 +37,15 @@ struct window_control {
     OWN_LINE struct listed_region { _Atomic uint64_t start, end; } regions[LISTED_REGIONS];
 };
 
-/* With its lock. */
+static inline size_t signals_offset(const struct window *window) {
+    return round_up(sizeof(struct window_control) + rwlock_size(window->lock_users.count),
+                    CACHE_LINE);
+}
+
+/* With its lock, and the counts of signals after that. */
 static inline int64_t control_size(const struct window *window) {
-    return (int64_t)round_up(sizeof(struct window_control) + rwlock_size(window->lock_users.count),
+    return (int64_t)round_up(signals_offset(window) +
+                                 (size_t)window->neighbour_count * SIGNAL_KINDS,
                              _Alignof(struct window_control));
 }
 

@@ -13,6 +13,7 @@
 #include "rma/batch.h"
 #include "rma/channel_state.h"
 #include "rma/epoch.h"
+#include "rma/mailbox.h"
 #include "rma/memory.h"
 #include "rma/rdma.h"
 #include "rma/server.h"
@@ -93,6 +94,7 @@ static void destroy(struct object *object) {
 /* Local: the members have agreed that none uses the window any more. */
 static int window_close(struct window *window) {
     TRY(server_close(window));
+    mailbox_close(window);
     batches_close(window);
     rdma_close(window);
     epoch_group_free(&window->started);
@@ -100,7 +102,7 @@ static int window_close(struct window *window) {
     window_memory_close(window);
     attributes_discard(&window->attributes);
     for_each_target (target, window) {
-        target->is_direct = target->has_fast_atomics = target->is_nested = false;
+        target->is_direct = target->has_fast_paths = target->is_nested = false;
         target->state = TARGET_CLOSED;
         if (target->call_for_thread) request_destroy(target->call_for_thread);
     }
@@ -122,8 +124,9 @@ static int set_attributes(struct window *window) {
     return attribute_set_predefined(list, MPI_WIN_MODEL, MPI_WIN_UNIFIED, ATTRIBUTE_INT);
 }
 
-static int open_locally(struct window *window, void *base) {
-    TRY(window_memory_map(window, base));
+static int open_locally(struct window *window, struct buffer exposed) {
+    TRY(window_memory_map(window, exposed));
+    if (window->neighbour_count > 1 && !window_is_allocated(window)) TRY(mailbox_open(window));
     TRY(set_attributes(window));
     bool has_others = window->neighbour_count < window->size;
     if (has_others || window->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
@@ -168,8 +171,7 @@ static int check_arguments(int flavor, const void *base, struct window_part own,
                            (long long)own.unit);
     if (flavor == MPI_WIN_FLAVOR_CREATE && !base && own.size > 0)
         tolerate("the window's base is NULL, but its size is not zero");
-    struct buffer exposed = exposed_buffer((void *)base, own.size);
-    return buffer_is_unusable(&exposed) ? MPI_ERR_BUFFER : MPI_SUCCESS;
+    return MPI_SUCCESS;
 }
 
 /* All that a member learns about the members on other hosts when a window is made. An allreduce
@@ -207,12 +209,11 @@ static int vote_on_window(struct window *window, struct team *team, struct windo
 
 /* The collectives run on the program's communicator, which may have shared memory for them already.
  * A member whose collective fails returns at once: the others are still inside that one. */
-static int open_together(struct window *window, void *base, struct window_part own,
+static int open_together(struct window *window, struct buffer exposed, struct window_part own,
                          struct comm *comm) {
     int64_t alignment = info_number(window->hints, "mpi_minimum_memory_alignment", 0);
     own.alignment = (alignment & (alignment - 1)) == 0 && alignment <= 1 << 30 ? alignment : 0;
     own.is_scattered = info_flag(window->hints, "alloc_shared_noncontig", false);
-    own.base = (uintptr_t)base;
     TRY(comm_dup_private(comm, ANY_CHANNEL, &window->comm));
     window->object.channel = window->comm->object.channel;
     (void)snprintf(window->comm->scope.name, MPI_MAX_OBJECT_NAME, "a window on %.100s",
@@ -221,7 +222,7 @@ static int open_together(struct window *window, void *base, struct window_part o
     TRY(group_prepare_search(comm->messages.group));
     bool is_reachable;
     TRY(window_memory_plan(window, own, &comm->collectives, &is_reachable));
-    int error = open_locally(window, base);
+    int error = open_locally(window, exposed);
     bool refuses_copies = !is_reachable || (window->neighbour_count > 1 &&
                                             window->own->memory.kind != SLUICE_MEMORY_HOST);
     return vote_on_window(window, &comm->collectives,
@@ -233,9 +234,12 @@ static int open_together(struct window *window, void *base, struct window_part o
 static int window_make(int flavor, void *base, struct window_part own, const struct info *info,
                        struct comm *comm, struct window **made) {
     TRY(check_arguments(flavor, base, own, comm));
+    struct buffer exposed = exposed_buffer(base, own.size);
+    if (buffer_is_unusable(&exposed)) return MPI_ERR_BUFFER;
+    own.base = (uintptr_t)base;
     struct window *window = NULL;
     int error = window_begin(flavor, info, comm, &window);
-    if (!error) error = open_together(window, base, own, comm);
+    if (!error) error = open_together(window, exposed, own, comm);
     if (error) return window ? first_error(error, window_close(window)) : error;
     *made = window;
     return MPI_SUCCESS;
@@ -314,4 +318,5 @@ void windows_finalize(void) {
         if (error) report_warning("finalize", "%s", error_sentence(error));
     }
     window_memory_finalize();
+    mailboxes_finalize();
 }

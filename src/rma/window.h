@@ -37,9 +37,10 @@ enum access_epoch {
 /* The group that was given to MPI_Win_start or MPI_Win_post. */
 struct epoch_group {
     int count;
+    enum epoch_signal awaited; /* SIGNAL_KINDS if none is */
     struct epoch_member {
-        int rank;
-        struct request *signal; /* receives its post or its complete; may be NULL */
+        struct target *target;
+        struct request *signal; /* receives its post or its complete; NULL for a neighbour */
     } * list;                   /* NULL outside such an epoch */
 };
 
@@ -73,6 +74,7 @@ struct window {
     int64_t refused_address;      /* of the latest MPI_ERR_RMA_RANGE from a target */
     struct window_rdma *rdma;     /* NULL until an origin whose card can reach the memory asks */
     struct window_server *server; /* NULL if every origin is direct */
+    bool has_mailbox;             /* see mailbox.h */
     bool needs_thread;            /* some origin's passive epochs may need the server */
 
     /* Memory. The neighbours are the members that have a `control` here, this process included. */
@@ -86,7 +88,6 @@ struct window {
     uint64_t cookie;            /* see cross_copy_probe() */
     /* The users of each neighbour's rwlock: the neighbours in order, and last that one's server. */
     struct rwlock_users lock_users;
-    int lock_slot; /* this process's, as an origin */
     struct window_memory {
         char *address; /* the mapping that holds the neighbours' controls and memory */
         size_t size;
@@ -135,6 +136,10 @@ static inline struct target *window_target(struct window *window, int rank) {
 #define for_each_target(each, window)                                                              \
     for (struct target * (each) = (window)->last_target; each; (each) = (each)->previous)
 
+static inline bool window_is_allocated(const struct window *window) {
+    return window->flavor == MPI_WIN_FLAVOR_ALLOCATE || window->flavor == MPI_WIN_FLAVOR_SHARED;
+}
+
 /* In such an epoch the targets are bound to make an MPI call that waits for this process. */
 static inline bool window_has_active_targets(const struct window *window) {
     return window->access == ACCESS_FENCE || window->access == ACCESS_GROUP;
@@ -179,15 +184,12 @@ static inline struct place place_of(int rank, int64_t displacement, int64_t coun
 }
 
 /* `request` is NULL except in the request-based forms. */
-int window_put(struct window *window, struct buffer origin, struct place place,
-               struct request **request);
-int window_get(struct window *window, struct buffer result, struct place place,
-               struct request **request);
 int window_accumulate(struct window *window, struct buffer origin, struct place place,
                       const struct op *op, struct request **request);
 int window_get_accumulate(struct window *window, struct buffer origin, struct buffer result,
                           struct place place, const struct op *op, struct request **request);
-/* rma/atomic.h has the two calls on a single item, and rma/epoch.h has window_flush(). */
+/* rma/direct.h has puts and gets, rma/atomic.h the two calls on a single item, and rma/epoch.h
+ * window_flush(). */
 
 /* `assertions` are MPI_MODE_ bits, or 0. */
 int window_fence(struct window *window, int assertions);

@@ -14,8 +14,12 @@ sluice_mpi_test(limits 2)
 sluice_not_under_sanitizers(limits.2) # they end the process when they cannot map memory
 sluice_mpi_test(uneven 3)
 sluice_mpi_test(counting 4)
+sluice_test_program(offers)
+sluice_test(offers ${SLUICE_BIN}/mpirun -n 3 --mca mpi_yield_when_idle 0
+    ${CMAKE_CURRENT_BINARY_DIR}/offers)
 sluice_test_program(absent)
 sluice_test(absent ${SLUICE_BIN}/mpirun -n 2 ${CMAKE_CURRENT_BINARY_DIR}/absent kernel)
+sluice_test(scatter ${SLUICE_BIN}/mpirun -n 2 ${CMAKE_CURRENT_BINARY_DIR}/absent scatter)
 sluice_test_program(refused)
 if(SLUICE_VERBS)
     add_dependencies(tests_rma verbs_stand_in)

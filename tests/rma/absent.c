@@ -1,10 +1,9 @@
-/* `absent kernel|card`: whole passive epochs complete while their target is outside MPI and has no
+/* `absent kernel|scatter|card`: whole passive epochs complete while their target is outside MPI and has no
  * progress thread. A failure is a hang. */
 #include "pools.h"
 #include "windows.h"
 
 #include <glob.h>
-#include <sched.h>
 #include <signal.h>
 
 enum { TARGET = 1, LONG_RUN = 40000, REGIONS = 100 };
@@ -112,18 +111,17 @@ static void scatter(void) {
     MPI_Datatype spaced;
     MPI_Type_vector(RUNS, 1, 2, MPI_INT64_T, &spaced);
     MPI_Type_commit(&spaced);
-    while (has_progress_thread())
-        sched_yield(); /* one that has been joined is listed a little longer */
     struct test_window w = window_open(CREATED, 2 * sizeof values);
     for (int turn = 1; turn <= 2; turn++) {
         pid_t target = send_target_away();
         if (world_rank == 0) {
             struct counting batches = counting_start("rma_batches_sent");
+            struct counting offers = counting_start("rma_offers_served");
             values[RUNS - 1] = turn;
             MPI_Win_lock(MPI_LOCK_SHARED, TARGET, 0, w.win);
             MPI_Put(values, RUNS, MPI_INT64_T, TARGET, 0, 1, spaced, w.win);
             MPI_Win_unlock(TARGET, w.win);
-            EXPECT_EQUAL(counting_end(batches), turn - 1);
+            EXPECT_EQUAL(counting_end(batches) + counting_end(offers), turn - 1);
             EXPECT_EQUAL(kill(target, SIGUSR1), 0);
         }
         if (world_rank == TARGET) EXPECT_EQUAL(((int64_t *)w.memory)[2 * RUNS - 2], turn);
@@ -140,7 +138,6 @@ static void with_kernel(void) {
         window_close(&w);
     }
     attach_many();
-    scatter();
 }
 
 /* The hint only keeps the thread from starting. The origin gets the keys in its first epoch. */
@@ -167,6 +164,9 @@ int main(int argc, char **argv) {
     EXPECT(argc == 2 && sigprocmask(SIG_BLOCK, &call, NULL) == 0);
     test_begin();
     if (!kernel_copies()) return test_end() + 77;
-    strcmp(argv[1], "card") == 0 ? with_card() : with_kernel();
+    if (strcmp(argv[1], "scatter") == 0)
+        scatter(); /* in a job of its own, since a progress thread stays once it has started */
+    else
+        strcmp(argv[1], "card") == 0 ? with_card() : with_kernel();
     return test_end();
 }
