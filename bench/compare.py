@@ -19,9 +19,12 @@ from results import Results, draw, print_summary, print_table, write_csv
 
 SHORT_FORM = ["--sizes", "8,32k,2m", "--time", "5"]
 ALL_CASES = ["--sizes", "8,256,4k,32k,256k,2m,12m", "--time", "10"]
-# A peer may hang, or spin on a crowded host. It gets so many times as long as Sluice took for the
-# family, and so many seconds more.
-PATIENCE, GRACE_SECONDS = 5, 10
+# A peer may hang. It gets so many times as long as Sluice took for the family, and so many seconds
+# more. Where ranks outnumber CPUs, some use all of that in every family.
+PATIENCE, GRACE_SECONDS, CROWDED_GRACE_SECONDS = 5, 10, 2
+# A library that spins where ranks outnumber CPUs waits a time slice for each message, which is a
+# millisecond or more. One that yields takes some microseconds for each rank.
+SPINNING_MICROSECONDS_PER_RANK, TRIAL_SECONDS = 100, 5
 SLUICE_SECONDS = 3600
 TIMED_OUT = (124, 137, -9)
 
@@ -54,9 +57,33 @@ def list_cases(library: Library, folder: Path, words: list[str]) -> dict[str, li
     return families
 
 
+def note_gap(gaps: list[str], sentence: str) -> None:
+    print(sentence, file=sys.stderr)
+    if sentence not in gaps:
+        gaps.append(sentence)
+
+
+def keeps_pace(peer: Library, folder: Path, ranks: int, gaps: list[str]) -> bool:
+    """False for a peer that spins on a crowded host, where it would take hours and win no row."""
+    if not is_crowded(ranks):
+        return True
+    job = peer.run(folder, ranks, ["--csv", "--best", "--time", "5", "barrier"], TRIAL_SECONDS)
+    times = [float(row[3]) for row in csv.reader(job.stdout.splitlines()) if row[:1] == ["barrier"]]
+    if times and times[0] > SPINNING_MICROSECONDS_PER_RANK * ranks:
+        symptom = f"a barrier takes {times[0]:,.0f} us"
+    elif not times and job.returncode in TIMED_OUT:
+        symptom = f"a few barriers take over {TRIAL_SECONDS} s"
+    else:
+        return True
+    note_gap(gaps, f"{peer.name} is left out on {ranks} ranks, because it spins when ranks "
+                   f"outnumber CPUs: {symptom}")
+    return False
+
+
 def run_cases(library: Library, folder: Path, ranks: int, flags: list[str], cases: list[str],
-              seconds: float, results: Results) -> None:
-    """Keeps the best times in `results`. A peer that fails in a case goes on with the next."""
+              seconds: float, results: Results, gaps: list[str]) -> bool:
+    """Keeps the best times in `results`, and says in `gaps` why any are missing. A peer that fails
+    in a case goes on with the next. False if it is too slow to go on."""
     while cases:
         job = library.run(folder, ranks, ["--csv", "--best", *flags, *cases], seconds)
         reached = 0
@@ -66,50 +93,61 @@ def run_cases(library: Library, folder: Path, ranks: int, flags: list[str], case
                 curve[size] = min(float(row[3]), curve.get(size, math.inf))
                 reached = cases.index(row[0]) + 1
         if not job.returncode:
-            return
+            break
         timed_out = job.returncode in TIMED_OUT
         named = [case for case in cases if f" in {case} at " in job.stderr]
         if named:
             reached = cases.index(named[0]) + 1
         problem = (f"{library.name} on {ranks} ranks "
-                   + ("ran out of time" if timed_out else f"failed with status {job.returncode}")
+                   + (f"was cut off after {seconds:.0f} s" if timed_out
+                      else f"failed with status {job.returncode}")
                    + (" in or after " if reached and not named else " in ")
                    + cases[max(reached - 1, 0)])
         if library.name == "sluice":
             sys.exit(job.stderr + problem)
-        print(problem, file=sys.stderr)
+        gives_up = timed_out and is_crowded(ranks)
+        problem += ", and left out of the rest of that family" * gives_up
+        note_gap(gaps, problem)
         with (folder / "failures.log").open("a") as log:
             print(problem, job.stderr, sep="\n", file=log)
-        if timed_out and is_crowded(ranks):
-            return
+        if gives_up:
+            return False
         cases = cases[max(reached, 1):]
+    return True
 
 
 def measure(libraries: list[Library], cases: dict[str, dict[str, list[str]]], ranks: int,
-            options: argparse.Namespace, flags: list[str]) -> Results:
+            options: argparse.Namespace, flags: list[str], gaps: list[str]) -> Results:
     """Sluice is the first library, and `cases` has what each library can run."""
     sluice, *peers = libraries
+    peers = [peer for peer in peers if keeps_pace(peer, options.output, ranks, gaps)]
+    grace = CROWDED_GRACE_SECONDS if is_crowded(ranks) else GRACE_SECONDS
     results: Results = defaultdict(lambda: defaultdict(dict))
     for number in range(1, options.rounds + 1):
         for family, names in cases["sluice"].items():
             print(f"{ranks} ranks, round {number} of {options.rounds}: {family}", file=sys.stderr)
             start = time.monotonic()
-            run_cases(sluice, options.output, ranks, flags, names, SLUICE_SECONDS, results)
-            seconds = PATIENCE * (time.monotonic() - start) + GRACE_SECONDS
-            for peer in peers:
+            run_cases(sluice, options.output, ranks, flags, names, SLUICE_SECONDS, results, gaps)
+            seconds = PATIENCE * (time.monotonic() - start) + grace
+            for peer in list(peers):
                 known = [name for name in names if name in cases[peer.name][family]]
-                run_cases(peer, options.output, ranks, flags, known, seconds, results)
+                is_quick = run_cases(peer, options.output, ranks, flags, known, seconds, results,
+                                     gaps)
+                if options.short and not is_quick:
+                    peers.remove(peer)
+                    note_gap(gaps, f"{peer.name} is left out of the families after {family} on "
+                                   f"{ranks} ranks, to keep --short short; name a family to run it")
     return results
 
 
-def build(libraries: list[Library], folder: Path) -> list[Library]:
+def build(libraries: list[Library], folder: Path, gaps: list[str]) -> list[Library]:
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         outcomes = list(pool.map(Library.build, libraries, [folder] * len(libraries)))
     if not outcomes[0]:
         sys.exit(f"cannot build sluice_bench with {libraries[0].compiler[0]}")
     for library, is_built in zip(libraries, outcomes):
         if not is_built:
-            print(f"{library.name} is left out: it cannot build sluice_bench", file=sys.stderr)
+            note_gap(gaps, f"{library.name} is left out: it cannot build sluice_bench")
     return [library for library, is_built in zip(libraries, outcomes) if is_built]
 
 
@@ -135,7 +173,8 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "failures.log").unlink(missing_ok=True)
     peers = {peer.name: peer for peer in debian_peers() + options.peer}
-    libraries = build([Library.at("sluice", options.prefix), *peers.values()], folder)
+    gaps: list[str] = []
+    libraries = build([Library.at("sluice", options.prefix), *peers.values()], folder, gaps)
 
     families = list_cases(libraries[0], folder, words)
     if not families:
@@ -151,12 +190,14 @@ def main() -> None:
 
     runs = {}
     for ranks in options.ranks:
-        runs[ranks] = measure(libraries, cases, ranks, options, flags)
+        runs[ranks] = measure(libraries, cases, ranks, options, flags, gaps)
         print_table(ranks, runs[ranks])
         write_csv(runs, folder / "results.csv")
         draw(runs[ranks], folder / ("curves.svg" if len(runs) == 1 else f"curves-{ranks}.svg"))
     for ranks, results in runs.items():
         print_summary(ranks, results, families)
+    if gaps:
+        print("\nFigures that are missing:", *gaps, sep="\n  ")
     print(f"\nresults are in {folder}")
 
 
