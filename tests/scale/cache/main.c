@@ -257,6 +257,8 @@ int main(int argc, char **argv) {
     allow_descriptors();
     setenv("SLUICE_btl", "self,sm", true);
     setenv("SLUICE_coll_sm_after", "0", true);
+    /* The modelled ranks take turns on one thread, and the hooks can follow no other. */
+    setenv("SLUICE_mpi_async_progress", "false", true);
     hooks_open();
     const char *original = (const char *)program_get();
     for (int number = 0; number < machine.ranks; number++)
