@@ -2,14 +2,9 @@
 
 #include "base/tolerate.h"
 #include "config/parameters.h"
-#include "object/topology.h"
 
 static bool has_data(struct buffer buffer) {
     return buffer_size(&buffer) > 0;
-}
-
-static bool is_neighborhood(const struct collective *call) {
-    return call->kind == COLL_NEIGHBOR_ALLGATHER || call->kind == COLL_NEIGHBOR_ALLTOALL;
 }
 
 static COLD int refuse_in_place(const char *name) {
@@ -17,7 +12,7 @@ static COLD int refuse_in_place(const char *name) {
 }
 
 int collective_check_in_place(const struct team *team, const struct collective *call) {
-    bool possible = !team_is_inter(team) && !is_neighborhood(call);
+    bool possible = !team_is_inter(team) && !collective_is_by_edges(call);
     bool scatters = call->kind == COLL_SCATTER;
     bool gives = collective_gives(team, call), gets = collective_gets(team, call);
     if (gives && blocks_in_place(&call->in) &&
@@ -64,14 +59,11 @@ static int check_addresses(const struct team *team, const struct collective *cal
     }
     if (call->kind == COLL_EXSCAN && blocks_in_place(&call->in))
         return check_address(call->out.each, "recvbuf");
-    bool by_edges = is_neighborhood(call);
+    int peers = team->remote->size;
     if (collective_gives(team, call))
-        TRY(check_blocks(&call->in,
-                         by_edges ? call->topology->destination_count : team->remote->size,
-                         "sendbuf"));
+        TRY(check_blocks(&call->in, collective_blocks_in(call, peers), "sendbuf"));
     if (!collective_gets(team, call)) return MPI_SUCCESS;
-    return check_blocks(&call->out, by_edges ? call->topology->source_count : team->remote->size,
-                        "recvbuf");
+    return check_blocks(&call->out, collective_blocks_out(call, peers), "recvbuf");
 }
 
 static bool start_together(struct buffer a, struct buffer b) {
@@ -98,7 +90,7 @@ static bool is_aliased(const struct team *team, const struct collective *call) {
     case COLL_REDUCE_SCATTER:
         return buffers_share_address(&in->each, &out->each) && has_data(all_operands(team, call));
     default:
-        return !is_neighborhood(call) && start_together(in->each, out->each);
+        return !collective_is_by_edges(call) && start_together(in->each, out->each);
     }
 }
 
@@ -118,13 +110,13 @@ static int check_aliasing(const struct team *team, struct collective *call) {
 
 /* Whether no rank has any data. In a v or w form a rank cannot tell, so the answer is no. */
 static bool has_no_data(const struct team *team, const struct collective *call) {
-    if (call->in.varied || call->out.varied || call->kind == COLL_BARRIER) return false;
+    if (call->in.varied || call->out.varied) return false;
     if (call->op) return !has_data(call->out.each) && !team_is_inter(team);
     if (collective_gets(team, call) && !blocks_in_place(&call->out) && has_data(call->out.each))
         return false;
     if (collective_gives(team, call) && !blocks_in_place(&call->in) && has_data(call->in.each))
         return false;
-    return !team_is_inter(team) && !is_neighborhood(call);
+    return !team_is_inter(team) && !collective_is_by_edges(call);
 }
 
 /* Finds out whether the blocks are on a GPU, from the first that has data. */
@@ -132,15 +124,14 @@ static int locate(struct blocks *blocks, int count) {
     struct buffer first = blocks->each;
     if (blocks_in_place(blocks) || count == 0) return MPI_SUCCESS;
     for (int i = 0; blocks->varied && i < count && !has_data(first); i++)
-        first =
-            blocks->displacements ? block_at(blocks, i) : buffer_slice(first, 0, blocks->counts[i]);
+        first = block_at(blocks, i);
     blocks->each.memory = buffer_locate(&first);
     return buffer_is_unusable(&blocks->each) ? MPI_ERR_BUFFER : MPI_SUCCESS;
 }
 
 static NOINLINE int locate_buffers(const struct team *team, struct collective *call) {
-    bool by_edges = is_neighborhood(call), is_in_place = blocks_in_place(&call->in);
-    int sources = by_edges ? call->topology->source_count : team->remote->size;
+    bool is_in_place = blocks_in_place(&call->in);
+    int peers = team->remote->size;
     if (call->kind == COLL_REDUCE_SCATTER) {
         struct blocks operands = {.each = all_operands(team, call)}, own = {.each = call->out.each};
         if (call->out.varied) own.each.count = call->out.counts[team->rank];
@@ -150,14 +141,15 @@ static NOINLINE int locate_buffers(const struct team *team, struct collective *c
         if (!is_in_place) call->in.each.memory = operands.each.memory;
         return MPI_SUCCESS;
     }
-    if (collective_gives(team, call))
-        TRY(locate(&call->in, by_edges ? call->topology->destination_count : sources));
+    if (collective_gives(team, call)) TRY(locate(&call->in, collective_blocks_in(call, peers)));
     if (collective_gets(team, call) || (call->kind == COLL_EXSCAN && is_in_place))
-        TRY(locate(&call->out, sources));
+        TRY(locate(&call->out, collective_blocks_out(call, peers)));
     return MPI_SUCCESS;
 }
 
 int collective_check(const struct team *team, struct collective *call, bool *is_empty) {
+    *is_empty = false;
+    if (call->kind == COLL_BARRIER) return MPI_SUCCESS;
     if (team_is_inter(team) && (call->kind == COLL_SCAN || call->kind == COLL_EXSCAN))
         return error_raise(MPI_ERR_COMM, "a scan is not defined on an intercommunicator; use "
                                          "MPI_Intercomm_merge to make an ordinary communicator");

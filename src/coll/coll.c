@@ -28,8 +28,16 @@ static NOINLINE int run_schedule(struct team *team, const struct collective *cal
     return schedule_outcome(&schedule);
 }
 
-NOINLINE int collective_run_general(struct team *team, struct collective *call,
-                                    enum collective_form form, struct request **request) {
+/* The group in which all of the team's members run collectives of this form, if there is one. */
+static ALWAYS_INLINE struct shm_group *group_for(const struct team *team,
+                                                 enum collective_form form) {
+    if (form != FORM_NONBLOCKING) return form == FORM_BLOCKING ? team->shm : NULL;
+    struct shm_group *shm = team->tracks[FORM_NONBLOCKING].group;
+    return shm && shm->is_started && shm->size == team->size ? shm : NULL;
+}
+
+static NOINLINE int check_and_run(struct team *team, struct collective *call,
+                                  enum collective_form form, struct request **request) {
     bool is_empty;
     TRY(collective_check(team, call, &is_empty));
     if (unlikely(team_channel(team)->knows_faults)) {
@@ -37,10 +45,49 @@ NOINLINE int collective_run_general(struct team *team, struct collective *call,
         if (error && form == FORM_BLOCKING) return error;
     }
     if (unlikely(is_empty)) return run_empty(team, form, request);
-    if (team->shm && form == FORM_BLOCKING && shm_supports(call, team->size) &&
-        shm_suits(team->shm, call) && !collective_needs_elements(call))
-        return shm_run(shm_enter(team), call);
-    return run_schedule(team, call, form, request);
+    struct shm_group *shm = group_for(team, form);
+    /* Only a schedule's request sees to it that a thread of the program runs a user's operation. */
+    if (!shm || !shm_supports(call, team->size) || !shm_suits(shm, call) ||
+        collective_needs_elements(call) ||
+        (form != FORM_BLOCKING && call->op && call->op->user.function))
+        return run_schedule(team, call, form, request);
+    collective_take_number(team, form);
+    if (form != FORM_BLOCKING) return shm_start(shm, call, false, request);
+    /* Without a GPU the short way has been tried already. */
+    int outcome = gpu_is_possible() ? shm_run_short(shm, call) : SHM_UNSUITED;
+    return outcome == SHM_UNSUITED ? shm_run(shm, call) : outcome;
+}
+
+/* The short way comes before the checks, since it takes only arguments that would pass them. */
+static NOINLINE int run_on_host(struct team *team, struct collective *call,
+                                enum collective_form form, struct request **request) {
+    struct shm_group *shm = group_for(team, form);
+    if (!shm || !list_is_empty(&shm->queue) || unlikely(team_channel(team)->knows_faults))
+        return check_and_run(team, call, form, request);
+    int outcome = shm_run_short(shm, call);
+    /* A request reports its error when it completes. */
+    if (outcome == SHM_UNSUITED || (form != FORM_BLOCKING && outcome > 0))
+        return check_and_run(team, call, form, request);
+    collective_take_number(team, form);
+    if (form == FORM_BLOCKING) return outcome;
+    if (outcome == SHM_AGAIN) return shm_start(shm, call, true, request);
+    *request = &request_finished;
+    return MPI_SUCCESS;
+}
+
+/* For a process that has loaded some library after this one, which may be a GPU's driver. */
+static NOINLINE int run_beside_libraries(struct team *team, struct collective *call,
+                                         enum collective_form form, struct request **request) {
+    if (call->kind != COLL_BARRIER && gpu_is_in_use())
+        return check_and_run(team, call, form, request);
+    if (form == FORM_BLOCKING && collective_is_small(team, call))
+        return collective_run_small(team, call);
+    return run_on_host(team, call, form, request);
+}
+
+NOINLINE int collective_run_general(struct team *team, struct collective *call,
+                                    enum collective_form form, struct request **request) {
+    return (gpu_is_possible() ? run_beside_libraries : run_on_host)(team, call, form, request);
 }
 
 int coll_barrier(struct team *team) {

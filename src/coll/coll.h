@@ -11,7 +11,8 @@
  * the caller. This is a macro, which evaluates `call` more than once, so that a compound literal is
  * then never stored: the compiler keeps its fields in registers. */
 #define collective_run(team, call, form, request)                                                  \
-    ((form) == FORM_BLOCKING && collective_is_small(team, call)                                    \
+    ((form) == FORM_BLOCKING && collective_is_small(team, call) &&                                 \
+             ((call)->kind == COLL_BARRIER || !gpu_is_possible())                                  \
          ? collective_run_small(team, call)                                                        \
          : collective_run_general(team, call, form, request))
 
@@ -25,7 +26,7 @@ static ALWAYS_INLINE bool collective_small_operands(const struct collective *cal
     return has_in && has_out;
 }
 
-/* Arguments that pass this test are valid, and need no other check. */
+/* Arguments in host memory that pass this test are valid, and need no other check. */
 static ALWAYS_INLINE bool collective_is_small(const struct team *team,
                                               const struct collective *call) {
     if (call->kind != COLL_BARRIER && call->kind != COLL_ALLREDUCE) return false;
@@ -33,19 +34,20 @@ static ALWAYS_INLINE bool collective_is_small(const struct team *team,
     if (call->kind == COLL_BARRIER) return true;
     const struct buffer *result = &call->out.each;
     char *in, *out;
-    return likely(!gpu_is_possible() && op_kernel(call->op, result->type) &&
-                  buffer_size(result) > 0 && buffer_size(result) <= SHM_SLOT_PAYLOAD &&
+    return likely(op_kernel(call->op, result->type) && buffer_size(result) > 0 &&
+                  buffer_size(result) <= SHM_SLOT_PAYLOAD &&
                   !buffers_share_address(&call->in.each, result) &&
                   collective_small_operands(call, &in, &out));
 }
 
 static ALWAYS_INLINE int collective_run_small(struct team *team, const struct collective *call) {
-    if (call->kind == COLL_BARRIER) return shm_small_round(shm_enter(team), NULL, NULL, 0, NULL);
+    collective_take_number(team, FORM_BLOCKING);
+    if (call->kind == COLL_BARRIER) return shm_small_round(team->shm, NULL, NULL, 0, NULL);
     char *in, *out;
     collective_small_operands(call, &in, &out);
     int64_t size = buffer_size(&call->out.each);
     kernel *combine = op_kernel(call->op, call->out.each.type);
-    return shm_small_round(shm_enter(team), in, out, size, combine);
+    return shm_small_round(team->shm, in, out, size, combine);
 }
 
 /* It may change `call` to an equivalent form. */

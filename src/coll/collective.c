@@ -11,8 +11,7 @@ _Static_assert(COLL_KIND_COUNT <= 1 << (TAG_FORM_SHIFT - TAG_KIND_SHIFT), "kinds
 
 static struct subgroup whole_team(struct schedule *schedule, struct team *team,
                                   enum collective_kind kind, enum collective_form form) {
-    uint32_t *next = form == FORM_BLOCKING ? &team->next_tag : &team->next_request_tag;
-    uint32_t number = (*next)++ % (1U << TAG_KIND_SHIFT);
+    uint32_t number = collective_take_number(team, form) % (1U << TAG_KIND_SHIFT);
     int tag = (int)(number | kind << TAG_KIND_SHIFT | form << TAG_FORM_SHIFT);
     return (struct subgroup){schedule, team, tag, team->rank, .size = team->remote->size};
 }

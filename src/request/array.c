@@ -182,6 +182,7 @@ static int treat_some(enum treatment treatment, const struct request_array *arra
 /* Waits on the channel of the first request alone, which serves the others too if nobody else does.
  * The rest are there to be described. */
 static int await_first(int count, struct request **requests) {
+    if (requests[0]->kind->hasten) requests[0]->kind->hasten(requests[0]);
     return wait_until(object_engine(&requests[0]->object), &FIRST_OF_ALL,
                       &(struct request_array){count, requests, 0});
 }

@@ -84,6 +84,7 @@ static int check_interruption(void *request) {
 
 int request_await(struct request *request) {
     static const struct wait_kind one_request = {is_settled, describe, check_interruption};
+    if (request->state == REQUEST_PENDING && request->kind->hasten) request->kind->hasten(request);
     if (request->state != REQUEST_PENDING) return MPI_SUCCESS;
     struct engine *engine = object_engine(&request->object);
     engine->awaited = request;

@@ -14,6 +14,9 @@ struct request_kind {
     void (*describe)(struct request *request, struct wait_account *account);
     /* Starts it again; set only for persistent requests. The state is REQUEST_PENDING by then. */
     int (*start)(struct request *request);
+    /* Optional: runs before a wait for a pending request, and may end it sooner than the wait loop
+     * would. It spins no longer than wait_briefly() does for any one event. */
+    void (*hasten)(struct request *request);
     /* Optional. */
     int (*cancel)(struct request *request);
     /* Optional: runs in the user's wait or test call once the request is complete, to settle the

@@ -146,7 +146,7 @@ static void check_hosts(int hosts) {
 
 int main(void) {
     static const int LARGE_SIZES[] = {63, 64, 65, 1000, 4096, 49153, MAX_RANKS};
-    boot = (struct boot){.size = MAX_RANKS, .local_size = 1, .host_count = 1};
+    boot = (struct boot){.size = MAX_RANKS, .local_size = 1, .host_count = 1, .segment_fd = -1};
     EXPECT(!parameters_load() && !datatypes_init() && !ops_init());
     group = must_allocate(1, sizeof *group);
     group->peers = series_range(0, 1, MAX_RANKS);

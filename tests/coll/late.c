@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { CALLS = 40, WORDS = 100 };
+enum { CALLS = 300 /* more than any group has slots */, WORDS = 100 };
 
 static void be_late(int rank) {
     if (world_rank == rank) usleep(20000);

@@ -54,7 +54,7 @@ static void lose_last_rank(void) {
 /* The root of a broadcast does not wait, until it runs out of room. */
 static void run_ahead(struct comm *comm) {
     int error = MPI_SUCCESS;
-    for (int call = 0; call <= SHM_SLOTS + 1 && !error; call++)
+    for (int call = 0; call <= (int)comm->collectives.shm->last_slot + 2 && !error; call++)
         error = coll_bcast(&comm->collectives, buffer_of_bytes(out, 1), 0);
     EXPECT_EQUAL(error, MPI_ERR_PROC_ABORTED);
 }

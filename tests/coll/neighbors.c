@@ -63,10 +63,56 @@ static void check_graph(void) {
     MPI_Comm_free(&graph);
 }
 
+enum { MOST_EDGES = 150, MOST_WORDS = 60000 };
+
+/* The words on an edge: none, a few, and more than shared memory carries in one round. */
+static int words_on(int edge, int turn) {
+    static const int WORDS[] = {1, 0, 300, 20000, 5, 2500};
+    return edge < DEGREE ? WORDS[(edge + turn) % DEGREE] : edge % 3;
+}
+
+/* A ring in which each rank has `edges` edges to the next. With no edge back to the first rank,
+ * that one runs ahead of the second, which starts only once it has finished. */
+static void check_sizes(int edges, int turns, int is_closed) {
+    static int in[MOST_WORDS], out[MOST_WORDS];
+    int sources[MOST_EDGES], targets[MOST_EDGES], counts[MOST_EDGES], starts[MOST_EDGES];
+    int left = (world_rank + world_size - 1) % world_size, right = (world_rank + 1) % world_size;
+    int gets = is_closed || world_rank > 0, gives = is_closed || right > 0;
+    for (int i = 0; i < edges; i++) {
+        sources[i] = left;
+        targets[i] = right;
+        counts[i] = 1;
+    }
+    MPI_Comm ring;
+    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, gets * edges, sources, counts, gives * edges,
+                                   targets, counts, MPI_INFO_NULL, 0, &ring);
+    for (int i = 0; i < 3; i++) MPI_Barrier(ring); /* so that it may have its shared memory */
+    if (!is_closed && world_rank == 1) MPI_Recv(NULL, 0, MPI_INT, 0, 0, ring, MPI_STATUS_IGNORE);
+    for (int turn = 0; turn < turns; turn++) {
+        int total = 0, wrong = 0;
+        for (int i = 0; i < edges; total += counts[i++]) {
+            starts[i] = total;
+            counts[i] = is_closed ? words_on(i, turn / 2) : 1 + i;
+        }
+        for (int i = 0; i < total; i++) in[i] = (i * 1000 + turn) * 8 + world_rank;
+        EXPECT_EQUAL(RUN(is_closed ? turn % 2 : BLOCKING, Neighbor_alltoallv, neighbor_alltoallv,
+                         in, counts, starts, MPI_INT, out, counts, starts, MPI_INT, ring),
+                     MPI_SUCCESS);
+        for (int i = 0; gets && i < total; i++) wrong += out[i] != (i * 1000 + turn) * 8 + left;
+        EXPECT_EQUAL(wrong, 0);
+    }
+    if (!is_closed && world_rank == 0) MPI_Send(NULL, 0, MPI_INT, 1, 0, ring);
+    MPI_Comm_free(&ring);
+}
+
 int main(void) {
     test_begin();
     check_grid(0);
     check_grid(1);
     check_graph();
+    check_sizes(1, 2 * DEGREE, 1);
+    check_sizes(DEGREE, 2 * DEGREE, 1);
+    check_sizes(MOST_EDGES, 6, 1);
+    check_sizes(2, 300, 0);
     return test_end();
 }

@@ -85,7 +85,7 @@ static void run_ahead(void) {
 /* Each collective lets one end go on at once. The other end is held up by a message that is sent
  * only after them all, and so after far more of them than shared memory has room for. */
 static void rely_on_buffering(enum form form, int words) {
-    enum { CALLS = 24, MOST_WORDS = 300, MOST_RANKS = 8 };
+    enum { CALLS = 60, MOST_WORDS = 300, MOST_RANKS = 8 };
     static int in[MOST_RANKS * MOST_WORDS], out[MOST_RANKS * MOST_WORDS];
     int last = world_size - 1;
     if (world_rank == last) MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

@@ -44,6 +44,11 @@ class SharedMemory(unittest.TestCase):
         self.passes(3, "unaided", coll_sm_after=16)
         self.passes(6, "unaided", **SMALL_MACHINE)
 
+    def test_neighbours(self):
+        self.passes(2, "neighbors")
+        self.passes(6, "neighbors")
+        self.passes(6, "neighbors", **SMALL_MACHINE)
+
     def test_running_far_ahead(self):
         self.passes(2, "scenes", "buffered")
         self.passes(5, "scenes", "buffered", **SMALL_MACHINE)

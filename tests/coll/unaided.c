@@ -3,7 +3,7 @@
 #include "forms.h"
 #include "pools.h"
 
-enum { MAX_RANKS = 8, KINDS = 16, WARM_UP = 18 };
+enum { MAX_RANKS = 8, KINDS = 18, WARM_UP = 18 };
 
 static int in[MAX_RANKS], out[MAX_RANKS], ones[MAX_RANKS], starts[MAX_RANKS];
 static MPI_Op user_sum;
@@ -36,6 +36,9 @@ static int begin(int kind, enum form form, MPI_Comm comm, MPI_Request *request) 
         CASE(12, sum, Allreduce, allreduce, in, out, 1, MPI_INT, user_sum);
         CASE(13, sum, Reduce_scatter, reduce_scatter, in, out, ones, MPI_INT, MPI_SUM);
         CASE(14, sum, Scan, scan, in, out, 1, MPI_INT, MPI_SUM);
+        CASE(16, last, Neighbor_allgather, neighbor_allgather, in, 1, MPI_INT, out, 1, MPI_INT);
+        CASE(17, last, Neighbor_alltoallv, neighbor_alltoallv, in, ones, starts, MPI_INT, out, ones,
+             starts, MPI_INT);
     default:
         CASE(15, sum - world_size, Exscan, exscan, in, out, 1, MPI_INT, user_sum);
     }
@@ -54,7 +57,7 @@ static void repeat(int times, int kind, enum form form, MPI_Comm comm, MPI_Reque
 static void check(int kind, enum form form) {
     MPI_Comm comm;
     MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Cart_create(MPI_COMM_WORLD, 1, &world_size, (int[]){1}, 0, &comm);
     repeat(WARM_UP, kind, form, comm, &request);
     MPI_Barrier(MPI_COMM_WORLD); /* after which all have joined */
     struct counting messages = counting_start("coll_messages_sent");

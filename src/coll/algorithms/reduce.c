@@ -68,7 +68,6 @@ void subgroup_reduce(const struct subgroup *subgroup, struct buffer in, struct b
 static void exchange_whole(const struct subgroup *subgroup, const struct tree_round *round,
                            struct buffer partial, struct buffer out) {
     int64_t mark = subgroup->schedule->leases;
-    struct operands places = operands_like(subgroup, out, round->child_count);
     struct subtree own = tree_child(round, round->own_child, NO_MEMBER);
     int index = subgroup->rank - own.first, count = round->child_count;
     for (int turn = 1; turn < count; turn++) {
@@ -76,6 +75,7 @@ static void exchange_whole(const struct subgroup *subgroup, const struct tree_ro
         for (int member = to.first + index; member < to.end; member += own.end - own.first)
             subgroup_send(subgroup, member, partial);
     }
+    struct operands places = operands_like(subgroup, out, count);
     for (int child = 0; child < count; child++) {
         if (child == round->own_child) continue;
         struct subtree from = tree_child(round, child, NO_MEMBER);
@@ -90,6 +90,9 @@ static void exchange_whole(const struct subgroup *subgroup, const struct tree_ro
  * between the last two subtrees would move as many bytes as exchanging their shares does. */
 static bool suits_dividing(const struct subgroup *subgroup, const struct tree_round *round,
                            struct buffer vector) {
+    /* A small vector is spared the divisions. */
+    if (buffer_size(&vector) < LARGE_VECTOR_AMONG_MANY)
+        return is_chosen(parameters.coll_reduce_algorithm, "pieces", false);
     int subtrees = round->width ? round->tree.leaves / round->width : subgroup->size;
     int64_t share = buffer_size(&vector) / (subgroup->size / subtrees);
     int64_t large = round->width ? LARGE_SHARE_AMONG_MANY : LARGE_VECTOR_AMONG_MANY;

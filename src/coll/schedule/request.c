@@ -39,6 +39,7 @@ static void call_when_done(struct schedule_request *self, struct request *reques
 /* True if the transfers so far are over; otherwise the task will run once they are. */
 static bool finish_transfers(struct schedule_request *self) {
     struct schedule *schedule = &self->schedule;
+    if (schedule->transfer_count == 0) return true;
     for (size_t i = 0; i < schedule->transfer_count; i++)
         call_when_done(self, schedule->transfers[i].request);
     if (self->awaited) return false;
@@ -63,10 +64,11 @@ static void advance(struct task *task) {
         if ((step->kind == STEP_REDUCE || step->kind == STEP_SHM) && schedule->op &&
             schedule->op->user.function && task_defer_to_program(engine_of(self), task))
             return;
-        if (step->kind == STEP_SHM &&
-            !shm_step_advance(step->shm, schedule, task, &self->next_step))
-            return;
-        schedule_take(schedule, step);
+        if (step->kind == STEP_SHM) {
+            if (!shm_step_advance(step->shm, schedule, task, &self->next_step)) return;
+        } else if (step->kind != STEP_WAIT) {
+            schedule_take(schedule, step);
+        }
     }
     if (!finish_transfers(self)) return;
     self->request.status.error = schedule->failure.class;
@@ -82,11 +84,22 @@ static int start(struct request *request) {
     return MPI_SUCCESS;
 }
 
+/* NULL unless the schedule has come to a step in shared memory. */
+static struct shm_step *current_shm_step(const struct schedule_request *self) {
+    if (self->next_step == self->schedule.step_count) return NULL;
+    const struct step *step = &self->schedule.steps[self->next_step];
+    return step->kind == STEP_SHM ? step->shm : NULL;
+}
+
+static void hasten(struct request *request) {
+    struct shm_step *step = current_shm_step(schedule_request_of(request));
+    if (step) shm_step_hasten(step);
+}
+
 static void describe(struct request *request, struct wait_account *account) {
     struct schedule_request *self = schedule_request_of(request);
-    const struct step *steps = self->schedule.steps;
-    if (self->next_step < self->schedule.step_count && steps[self->next_step].kind == STEP_SHM)
-        shm_step_describe(steps[self->next_step].shm, account);
+    if (current_shm_step(self))
+        shm_step_describe(current_shm_step(self), account);
     else if (!self->awaited) /* it is about to run, or is inside a user's operation */
         account_add_outside(account);
     for (size_t i = 0; i < self->schedule.transfer_count; i++) {
@@ -108,9 +121,9 @@ static void free_request(struct request *request) {
 }
 
 static const struct request_kind nonblocking_kind = {
-    .free = free_request, .describe = describe, .settle = settle};
+    .free = free_request, .describe = describe, .hasten = hasten, .settle = settle};
 static const struct request_kind persistent_kind = {
-    .free = free_request, .describe = describe, .settle = settle, .start = start};
+    .free = free_request, .describe = describe, .hasten = hasten, .settle = settle, .start = start};
 
 int schedule_make_request(struct schedule *schedule, struct object *owner, bool persistent,
                           struct request **request) {

@@ -4,8 +4,9 @@
  *   header
  *   places                          where the member is bound
  *   ack                             the last round that the member has finished reading
- *   slots   [round % SHM_SLOTS]     a flag, a size and a small payload
+ *   slots   [round % slots]         a flag, a size and a small payload
  *   cells   [round % SHM_CELLS]     a large payload
+ *   trays   [round % SHM_TRAYS]     one in between, in a group with more than the fewest slots
  *
  * pool.c lays these out. The region holds no lock, so a member that dies leaves nothing half taken.
  */
@@ -16,9 +17,12 @@
 #include "memory/doorbell.h"
 
 enum {
-    SHM_SLOTS = 16,
+    SHM_FEWEST_SLOTS = 16,
     SHM_CELLS = 4,
     SHM_CELL_SIZE = 128 << 10,
+    SHM_TRAYS = 2 * SHM_FEWEST_SLOTS,
+    SHM_TRAY_SIZE = 4 << 10,
+    SHM_TRAYS_AT = SHM_CELLS * SHM_CELL_SIZE, /* from the first cell */
     SHM_SLOT_PAYLOAD = 2 * CACHE_LINE - 16,
     SHM_MEMBER_LIMIT = 4096,
     SHM_GROUP_BITS = 12, /* of a group's number on its host */
@@ -55,6 +59,7 @@ struct shm_member {
     struct doorbell *doorbell;
     uint64_t lent; /* the latest round in which this rank has published for that member to read */
     int rank;      /* in the team */
+    int next_edge; /* scratch; see edges.h */
 };
 
 /* What the shortest collectives need of another member. */
@@ -79,6 +84,7 @@ enum shm_choice { SHM_AUTO, SHM_TREE, SHM_EXCHANGE, SHM_PIPELINE };
 struct shm_group {
     OWN_LINE uint64_t round;   /* the latest that this member has finished */
     uint64_t finished;         /* all that it has published up to this round has been read */
+    uint64_t last_slot;        /* each member has one more, which is a power of two */
     size_t row_size;           /* the bytes from one of a member's slots to the next */
     struct shm_slot *own_slot; /* the first */
     struct shm_ack *own_ack;
@@ -93,6 +99,8 @@ struct shm_group {
     bool is_started;       /* collectives run in it; until then the trees are not built */
     bool has_gpus;         /* as in the header */
     bool may_block;        /* it serves blocking collectives, not requests */
+    bool may_spin;         /* it may block, or its first request is being awaited */
+    int tray_size;         /* 0 if it has no trays */
     enum shm_choice choice;
     int radix;
     uint64_t published;   /* the latest round in which this member has */
@@ -112,7 +120,7 @@ struct shm_group {
     /* See overflow.c. */
     struct shm_message *incoming, *outgoing;
     struct request **transfers;
-    int transfer_count;
+    int transfer_count, transfer_capacity;
     struct timer patience;
     bool is_impatient;
     const struct shm_ack *laggard; /* the member that this one last gave up waiting for */

@@ -34,6 +34,13 @@ static int tag_of(const struct shm_group *shm, uint64_t flag) {
 
 int shm_start_transfer(struct shm_group *shm, struct shm_round round, enum step_kind kind,
                        int member, struct buffer data) {
+    if (shm->transfer_count == shm->transfer_capacity) {
+        int capacity = 2 * shm->transfer_capacity + 8;
+        struct request **grown = realloc(shm->transfers, capacity * sizeof(struct request *));
+        if (!grown) return shm_abandon(shm, error_no_memory("a collective's messages"));
+        shm->transfers = grown;
+        shm->transfer_capacity = capacity;
+    }
     struct request **request = &shm->transfers[shm->transfer_count];
     int rank = shm->members[member].rank, tag = tag_of(shm, round.flag);
     int error = kind == STEP_SEND ? p2p_isend(shm->team, data, rank, tag, SEND_STANDARD, request)

@@ -41,7 +41,7 @@ static ALWAYS_INLINE MUST_USE int shm_send_begin(struct shm_group *shm, struct s
                                                  int64_t size, char **payload) {
     *payload = shm_payload(shm, round, shm->rank, size);
     if (likely(shm_is_known_free(shm, round, size) && !shm->outgoing)) return MPI_SUCCESS;
-    return shm_await_room(shm, round.number - shm_depth(size), size, payload);
+    return shm_await_room(shm, round.number - shm_depth(shm, size), size, payload);
 }
 
 static ALWAYS_INLINE MUST_USE int shm_send(struct shm_group *shm, struct shm_round round,

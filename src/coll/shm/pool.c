@@ -27,6 +27,8 @@
 
 /* Where members take turns on the CPUs, each level costs a turn, so the tree is kept low. */
 enum { DEFAULT_RADIX = 8, CROWDED_RADIX = 64 };
+/* A collective counts once more towards coll_sm_after for each this many of its bytes. */
+enum { BYTES_PER_COLLECTIVE = 256 << 10 };
 
 struct region_entry {
     uint64_t context;
@@ -100,21 +102,32 @@ static void leave_entry(int number) {
  *
  * A group that is sure to be flat uses the rows, which take fewer entries of the TLB. In any other,
  * a member's slots and ack are in its two half pages. */
-_Static_assert(SHM_SLOTS * sizeof(struct shm_slot) <= MID_PAGE, "slots fit before the cells");
+_Static_assert(SHM_FEWEST_SLOTS * sizeof(struct shm_slot) <= MID_PAGE,
+               "slots fit before the cells");
+
+/* A member that only gives must yield its CPU whenever it runs out of room, so a few members that
+ * take turns on the CPUs get more slots, and trays. Many would only crowd the caches with them. */
+static int count_slots(int members, bool is_crowded) {
+    enum { CROWDED_SLOTS_IN_ALL = 512 };
+    int slots = SHM_FEWEST_SLOTS;
+    while (is_crowded && slots * members < CROWDED_SLOTS_IN_ALL) slots *= 2;
+    return slots;
+}
 
 static size_t rows_offset(int members) {
     return round_up(sizeof(struct shm_header) + members * sizeof(struct cpu_place),
                     sizeof(struct shm_slot));
 }
 
-static size_t pages_offset(int members, int member) {
-    size_t rows = members * (sizeof(struct shm_ack) + SHM_SLOTS * sizeof(struct shm_slot));
+static size_t pages_offset(int members, size_t slots, int member) {
+    size_t rows = members * (sizeof(struct shm_ack) + slots * sizeof(struct shm_slot));
+    size_t trays = slots >= SHM_TRAYS ? SHM_TRAYS * SHM_TRAY_SIZE : 0;
     return round_up(rows_offset(members) + rows, getpagesize()) +
-           member * round_up(SHM_CELLS * SHM_CELL_SIZE + PAGE, getpagesize());
+           member * round_up(SHM_TRAYS_AT + trays + PAGE, getpagesize());
 }
 
-static size_t region_size(int members) {
-    return pages_offset(members, members);
+static size_t region_size(int members, bool is_crowded) {
+    return pages_offset(members, count_slots(members, is_crowded), members);
 }
 
 static bool may_have_levels(const struct shm_group *shm) {
@@ -127,10 +140,13 @@ static void find_members(struct shm_group *shm, const struct subgroup *members) 
     struct shm_slot *slots = (struct shm_slot *)(acks + shm->size);
     struct shm_peer *peer = shm->peers;
     bool has_rows = !may_have_levels(shm);
+    int slot_count = count_slots(shm->size, shm->is_crowded);
+    shm->last_slot = slot_count - 1;
+    shm->tray_size = slot_count >= SHM_TRAYS ? SHM_TRAY_SIZE : 0;
     shm->row_size = (has_rows ? shm->size : 1) * sizeof *slots;
     for (int i = 0; i < shm->size; i++) {
         struct shm_member *member = &shm->members[i];
-        char *pages = region + pages_offset(shm->size, i);
+        char *pages = region + pages_offset(shm->size, slot_count, i);
         *member =
             (struct shm_member){.cells = pages + MID_PAGE, .rank = subgroup_team_rank(members, i)};
         member->slot = has_rows ? &slots[i] : (struct shm_slot *)pages;
@@ -146,10 +162,9 @@ static void find_members(struct shm_group *shm, const struct subgroup *members) 
 
 enum { TREES = 4 };
 
-/* The bytes that follow a group's peers. In a round, each member may have three messages. */
+/* The bytes that follow a group's peers. */
 static size_t arrays_size(int size) {
-    return size * (sizeof(struct shm_member) + sizeof(char *) + 3 * sizeof(struct request *) +
-                   sizeof(int)) +
+    return size * (sizeof(struct shm_member) + sizeof(char *) + sizeof(int)) +
            TREES * shm_tree_memory(size) + 2L * size;
 }
 
@@ -168,8 +183,7 @@ static struct shm_group *allocate_group(int size) {
     *shm = (struct shm_group){.size = size, .peers_end = shm->peers + size - 1};
     shm->members = (struct shm_member *)shm->peers_end;
     shm->operands = (const char **)(shm->members + size);
-    shm->transfers = (struct request **)(shm->operands + size);
-    shm->list.members = (int *)(shm->transfers + 3L * size);
+    shm->list.members = (int *)(shm->operands + size);
     shm->list.merges = (uint8_t *)tree_memory(shm, TREES);
     shm->all_merges = shm->list.merges + size;
     list_init(&shm->queue);
@@ -222,7 +236,7 @@ static struct shm_group *attach(const struct subgroup *members, const struct reg
     shm->engine = team_engine(members->team);
     shm->number = (int)(entry - pool.directory->entries);
     shm->is_crowded = entry->is_crowded;
-    shm->may_block = entry->track == TRACK_BLOCKING;
+    shm->may_block = shm->may_spin = entry->track == TRACK_BLOCKING;
     shm->choice = forced_choice();
     shm->radix = entry->is_crowded ? CROWDED_RADIX : DEFAULT_RADIX;
     if (parameters.coll_sm_radix)
@@ -258,8 +272,8 @@ static struct shm_group *join(int track, const struct subgroup *members, int64_t
     struct region_entry wanted = {
         members->team->context, track,
         peer_local_rank(group_peer(members->team->group, subgroup_team_rank(members, 0))),
-        .is_crowded = boot.local_size > boot.host_cpus && !*parameters.coll_sm_topology,
-        .size = (int64_t)region_size(members->size)};
+        .is_crowded = boot.local_size > boot.host_cpus && !*parameters.coll_sm_topology};
+    wanted.size = (int64_t)region_size(members->size, wanted.is_crowded);
     segment_lock(&directory->lock);
     struct region_entry *entry = find_entry(directory, wanted);
     if (entry) entry->users++;
@@ -302,10 +316,12 @@ static void start(struct shm_group *shm) {
     shm->is_started = true;
 }
 
-struct shm_group *shm_track_enter(struct shm_track *track, int name,
-                                  const struct subgroup *members) {
+struct shm_group *shm_track_enter(struct shm_track *track, int name, const struct subgroup *members,
+                                  const struct collective *call) {
     int64_t collective = ++track->collectives;
     if (!track->group) {
+        if (call->out.each.type)
+            track->delay -= buffer_size(&call->out.each) / BYTES_PER_COLLECTIVE;
         if (collective <= parameters.coll_sm_after + track->delay) return NULL;
         /* If the pool is empty now, try again ever more rarely. */
         track->delay = 2 * collective;
@@ -338,12 +354,14 @@ void shm_track_close(struct shm_track *track) {
     struct shm_group *shm = track->group;
     if (!shm) return;
     track->group = NULL;
-    gauge_add(memory_gauge(shm), -(int64_t)(region_size(shm->size) / shm->size));
+    size_t size = region_size(shm->size, shm->is_crowded);
+    gauge_add(memory_gauge(shm), -(int64_t)(size / shm->size));
     if (parameters.mpi_ft_enable) leave_for_the_dead(shm);
-    segment_unmap(shm->header, region_size(shm->size));
+    segment_unmap(shm->header, size);
     leave_entry(shm->number);
     timer_stop(&shm->patience);
     shm_free_incoming(shm);
     free(shm->outgoing);
+    free(shm->transfers);
     free(shm);
 }

@@ -133,15 +133,14 @@ static void list_scan_readers(struct shm_group *shm, int first, int stride, int 
         list->members[list->count++] = first;
 }
 
-/* The same downwards from `last`, as the operands that recursive doubling would combine: each step
- * of that joins a full power of two on the right to whatever there is on the left. */
-static void list_scan_operands(struct shm_group *shm, int last, int stride, int radix) {
+/* Each step of recursive doubling joins a full power of two on the right to whatever there is on
+ * the left. */
+void shm_list_scan_operands(struct shm_group *shm, int last, int stride, int radix) {
     struct shm_operands *list = &shm->list;
     list->count = last < 0 ? 0 : (int)min64(last / stride + 1, radix);
     for (int i = 0; i < list->count; i++) {
         int from_right = list->count - 1 - i, merges = 0;
-        while (from_right % (2 << merges) == 0 && from_right + (1 << merges) < list->count)
-            merges++;
+        while (!(from_right >> merges & 1) && from_right + (1 << merges) < list->count) merges++;
         list->members[i] = last - from_right * stride;
         list->merges[i] = (uint8_t)merges;
     }
@@ -151,11 +150,11 @@ static void list_scan_operands(struct shm_group *shm, int last, int stride, int 
  * a member's result covers `radix` times as many members as before. In the last round of an
  * exclusive scan, each member does the work of the one before it. */
 int shm_scan(struct shm_task *task) {
-    enum { MOST_BYTES_READ = 32 << 10 };
+    enum { FEW = 8 }; /* members, who read no more in one round than they would in several */
     struct shm_group *shm = task->shm;
     const struct reduction *whole = &task->reduction;
     int radix = shm->is_flat ? SHM_MEMBER_LIMIT : shm->radix, stride = 1;
-    if (whole->size * min64(radix, shm->size) > MOST_BYTES_READ) radix = 2;
+    if (shm->size > FEW && whole->size * min64(radix, shm->size) > SHM_ALL_READ_ALL) radix = 2;
     for (int64_t i = 0; i < shm_rounds_done(task); i++) stride *= radix;
     for (; stride < shm->size; stride *= radix) {
         struct shm_round round = shm_task_round(task);
@@ -169,7 +168,7 @@ int shm_scan(struct shm_task *task) {
             TRY(shm_send(shm, round, shm_announced_total(task), shm->list.members,
                          shm->list.count));
         }
-        list_scan_operands(shm, shm->rank - shift, stride, radix);
+        shm_list_scan_operands(shm, shm->rank - shift, stride, radix);
         TRY(shm_await_operands(task, round, &shm->list, whole->size, own));
         if (task->result.count) combine_into(task, *whole, &shm->list, whole->out);
         shm_finish_receiving(shm, round);

@@ -8,7 +8,11 @@
 
 /* In bytes. The root of a whole broadcast does not wait, and programs count on that for small ones.
  */
-enum { LARGEST_BLOCK = 8 << 10, LARGEST_WHOLE_BCAST = 16 << 10 };
+enum { LARGEST_WHOLE_BCAST = 16 << 10 };
+
+int64_t shm_largest_block(uint32_t room, uint32_t count) {
+    return min64(SHM_CELL_SIZE / 2, room / count);
+}
 
 /* The first round of such a broadcast has its total, and no data. */
 static ALWAYS_INLINE bool needs_slices(const struct shm_group *shm, int64_t total) {
@@ -89,16 +93,14 @@ int shm_allgather_by_bcasts(struct shm_task *task) {
     return MPI_SUCCESS;
 }
 
-static void copy_own_block(struct shm_task *task, struct buffer to, struct buffer from) {
+void shm_copy_own_block(struct shm_task *task, struct buffer to, struct buffer from) {
     int64_t size = buffer_size(&from), room = buffer_size(&to);
     if (size > room) shm_note_mismatch(task, task->shm->rank, size, room);
     if (size && !buffers_coincide(&to, &from)) buffer_copy(&to, &from, min64(size, room));
 }
 
-/* A block may be shorter than this member expects. One of a negative `size` follows as a message.
- */
-static int take_block(struct shm_task *task, struct shm_round round, int member,
-                      struct buffer block, const char *packed, int64_t size) {
+int shm_take_block(struct shm_task *task, struct shm_round round, int member, struct buffer block,
+                   const char *packed, int64_t size) {
     if (size < 0) return shm_start_transfer(task->shm, round, STEP_RECEIVE, member, block);
     int64_t room = buffer_size(&block);
     if (unlikely(size > room)) shm_note_mismatch(task, member, size, room);
@@ -107,35 +109,23 @@ static int take_block(struct shm_task *task, struct shm_round round, int member,
 }
 
 /* As with messages, an empty block is neither sent nor awaited. */
-static int give_to_root(struct shm_task *task, struct shm_round round, struct buffer block) {
+static int give_to_root(struct shm_task *task, struct shm_round round, const struct buffer *block) {
     struct shm_group *shm = task->shm;
-    int64_t size = buffer_size(&block);
-    bool is_large = size > LARGEST_BLOCK;
+    int64_t size = buffer_size(block);
+    bool is_large = size > shm_largest_block(SHM_CELL_SIZE, 1);
     char *payload;
     if (size == 0) return MPI_SUCCESS;
     TRY(shm_send_begin(shm, round, is_large ? 0 : size, &payload));
-    if (!is_large) buffer_pack(&block, 0, payload, size);
+    if (!is_large) buffer_pack(block, 0, payload, size);
     TRY(shm_send(shm, round, is_large ? -1 : size, &task->call->root, 1));
-    return is_large ? shm_start_transfer(shm, round, STEP_SEND, task->call->root, block)
+    return is_large ? shm_start_transfer(shm, round, STEP_SEND, task->call->root, *block)
                     : MPI_SUCCESS;
-}
-
-/* A payload with a block for each member starts with an entry for each. The entries and the blocks
- * are in the order of the tree, so those of a node lie together. */
-struct block_entry {
-    int32_t start, size;
-};
-
-static struct block_entry entry_at(const char *payload, int position) {
-    struct block_entry entry;
-    memcpy(&entry, payload + position * sizeof entry, sizeof entry);
-    return entry;
 }
 
 static int take_listed_block(struct shm_task *task, struct shm_round round, int member,
                              struct buffer block, const char *payload) {
-    struct block_entry entry = entry_at(payload, task->tree->position_of[task->shm->rank]);
-    return take_block(task, round, member, block, payload + entry.start, entry.size);
+    struct block_entry entry = block_entry_at(payload, task->tree->position_of[task->shm->rank]);
+    return shm_take_block(task, round, member, block, payload + entry.start, entry.size);
 }
 
 /* Takes the blocks of a gather, or of an all-to-all. Members start at different places. */
@@ -150,7 +140,7 @@ static int take_from_each(struct shm_task *task, struct shm_round round) {
         TRY(shm_receive(shm, round, member, &received));
         const char *payload = shm_received_payload(shm, round, member, received, received.total);
         TRY(task->call->kind == COLL_GATHER
-                ? take_block(task, round, member, block, payload, received.total)
+                ? shm_take_block(task, round, member, block, payload, received.total)
                 : take_listed_block(task, round, member, block, payload));
     }
     return MPI_SUCCESS;
@@ -163,10 +153,10 @@ int shm_gather(struct shm_task *task) {
     if (shm->rank == call->root) {
         /* This comes first, since some programs pass the start of the result as their block. */
         if (task->turn == 0 && !blocks_in_place(&call->in))
-            copy_own_block(task, block_at(&call->out, shm->rank), call->in.each);
+            shm_copy_own_block(task, block_at(&call->out, shm->rank), call->in.each);
         TRY(take_from_each(task, round));
     } else {
-        TRY(give_to_root(task, round, call->in.each));
+        TRY(give_to_root(task, round, &call->in.each));
     }
     shm_finish_receiving(shm, round);
     return MPI_SUCCESS;
@@ -177,7 +167,7 @@ static int give_to_each(struct shm_task *task, struct shm_round round,
                         const struct shm_operands *readers, int64_t room) {
     struct shm_group *shm = task->shm;
     const struct blocks *in = &task->call->in;
-    int64_t largest = min64(LARGEST_BLOCK, (uint32_t)room / (uint32_t)shm->size);
+    int64_t largest = shm_largest_block(room, shm->size - 1);
     int64_t start = shm->size * (int64_t)sizeof(struct block_entry), total = start;
     for (int member = 0; member < shm->size; member++)
         if (member != shm->rank && block_size(in, member) <= largest)
@@ -189,10 +179,9 @@ static int give_to_each(struct shm_task *task, struct shm_round round,
         int member = task->tree->order[position];
         struct buffer block = block_at(in, member);
         int64_t size = member == shm->rank ? 0 : buffer_size(&block);
-        struct block_entry entry = {(int32_t)start, size <= largest ? (int32_t)size : -1};
-        memcpy(payload + position * sizeof entry, &entry, sizeof entry);
-        has_large |= entry.size < 0;
-        if (entry.size <= 0) continue;
+        block_entry_set(payload, position, start, size <= largest ? size : -1);
+        has_large |= size > largest;
+        if (size == 0 || size > largest) continue;
         buffer_pack(&block, 0, payload + start, size);
         start += size;
     }
@@ -211,8 +200,8 @@ enum { ROOM_FOR_BLOCKS = SHM_CELL_SIZE - SHM_MEMBER_LIMIT * sizeof(struct block_
 /* Passes on the entries and blocks of the node that this member leads, at the same offsets. */
 static int relay_blocks(struct shm_group *shm, struct shm_round round,
                         const struct shm_route *route, const char *payload, int64_t total) {
-    struct block_entry first = entry_at(payload, route->led->first);
-    struct block_entry last = entry_at(payload, route->led->end - 1);
+    struct block_entry first = block_entry_at(payload, route->led->first);
+    struct block_entry last = block_entry_at(payload, route->led->end - 1);
     size_t entries = route->led->first * sizeof first;
     char *copy;
     TRY(shm_send_begin(shm, round, total, &copy));
@@ -236,7 +225,7 @@ int shm_scatter(struct shm_task *task) {
         if (unlikely(buffers_share_address(&call->in.each, &call->out.each)))
             TRY(shm_await_transfers(shm, &task->is_truncated));
         if (!blocks_in_place(&call->out))
-            copy_own_block(task, call->out.each, block_at(&call->in, shm->rank));
+            shm_copy_own_block(task, call->out.each, block_at(&call->in, shm->rank));
     } else {
         struct shm_received received;
         TRY(shm_receive(shm, round, route->parent, &received));
@@ -259,7 +248,7 @@ int shm_alltoall_varied(struct shm_task *task) {
         for (int member = 0; member < shm->size; member++)
             if (block_size(&call->in, member)) shm->list.members[shm->list.count++] = member;
         TRY(give_to_each(task, round, &shm->list, ROOM_FOR_BLOCKS));
-        copy_own_block(task, block_at(&call->out, shm->rank), block_at(&call->in, shm->rank));
+        shm_copy_own_block(task, block_at(&call->out, shm->rank), block_at(&call->in, shm->rank));
     }
     TRY(take_from_each(task, round));
     shm_finish_receiving(shm, round);

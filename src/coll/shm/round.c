@@ -97,11 +97,11 @@ static ALWAYS_INLINE bool yield_once(const struct shm_group *shm, const struct s
 static NOINLINE int await_flag_at_length(struct shm_group *shm, int member,
                                          const struct shm_slot *slot, uint64_t flag) {
     struct shm_wait wait = {SHM_FLAG, member, &slot->flag, flag, flag, NULL};
-    return shm->may_block && yield_once(shm, &wait) ? MPI_SUCCESS : shm_wait(shm, &wait);
+    return shm->may_spin && yield_once(shm, &wait) ? MPI_SUCCESS : shm_wait(shm, &wait);
 }
 
 int shm_await_flag(struct shm_group *shm, int member, const struct shm_slot *slot, uint64_t flag) {
-    if (likely(shm->may_block) && shm_spin_for_flag(shm, slot, flag)) return MPI_SUCCESS;
+    if (likely(shm->may_spin) && shm_spin_for_flag(shm, slot, flag)) return MPI_SUCCESS;
     return await_flag_at_length(shm, member, slot, flag);
 }
 
@@ -116,8 +116,7 @@ static int await_ack(struct shm_group *shm, int member, uint64_t number, bool ma
                             number,
                             UINT64_MAX,
                             NULL};
-    if (shm->may_block &&
-        (wait_briefly(shm->engine, ack_has_come, &wait) || yield_once(shm, &wait)))
+    if (shm->may_spin && (wait_briefly(shm->engine, ack_has_come, &wait) || yield_once(shm, &wait)))
         return MPI_SUCCESS;
     return shm_wait(shm, &wait);
 }

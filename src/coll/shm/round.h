@@ -3,10 +3,10 @@
  * Collectives run in numbered rounds. In each round a member does these things, or some of them:
  *
  *   claim     waits until the earlier readers have finished with the memory that it is to reuse
- *   publish   writes its payload, to its slot if it is small and otherwise to a cell, and then
- *             sets the slot's flag
- *   await     waits for other members' flags, and then reads their payloads where they lie
- *   finish    writes the round's number to its ack, to say that it has done with the payloads
+ *   publish   writes its payload, to its slot if it is small and otherwise to a tray or cell, and
+ * then sets the slot's flag await     waits for other members' flags, and then reads their payloads
+ * where they lie finish    writes the round's number to its ack, to say that it has done with the
+ * payloads
  *
  * A claim seldom has to read the acks, because a member that publishes in a collective must have
  * finished the one before. A flag holds the collective's kind, so members that call different
@@ -23,7 +23,7 @@
 #include "base/cpu.h"
 #include "coll/shm/group.h"
 
-enum { SHM_KIND_BITS = 4, SHM_AGAIN = -1 };
+enum { SHM_KIND_BITS = 4, SHM_AGAIN = -1, SHM_UNSUITED = -2 /* see short.c */ };
 
 struct shm_round {
     uint64_t number;
@@ -32,7 +32,7 @@ struct shm_round {
 };
 
 static ALWAYS_INLINE size_t shm_row(const struct shm_group *shm, uint64_t number) {
-    return number % SHM_SLOTS * shm->row_size;
+    return (number & shm->last_slot) * shm->row_size;
 }
 
 static ALWAYS_INLINE struct shm_round shm_round_at(const struct shm_group *shm, uint64_t number,
@@ -64,6 +64,8 @@ static ALWAYS_INLINE struct shm_slot *shm_slot_of(const struct shm_group *shm,
 static ALWAYS_INLINE char *shm_payload(const struct shm_group *shm, struct shm_round round,
                                        int member, int64_t size) {
     if (size <= SHM_SLOT_PAYLOAD) return shm_slot_of(shm, round, member)->payload;
+    if (size <= shm->tray_size)
+        return shm->members[member].cells + SHM_TRAYS_AT + round.number % SHM_TRAYS * SHM_TRAY_SIZE;
     /* Two members swap cells on each lap, so that each writes lines that it has just read. */
     member ^= shm->size == 2 && round.number / SHM_CELLS % 2;
     return shm->members[member].cells + round.number % SHM_CELLS * SHM_CELL_SIZE;
@@ -91,13 +93,14 @@ void shm_ask_to_be_woken(const struct shm_group *shm);
 /* Claiming. */
 
 /* How many rounds pass before a payload of this size is written to the same place again. */
-static ALWAYS_INLINE uint64_t shm_depth(int64_t size) {
-    return size <= SHM_SLOT_PAYLOAD ? SHM_SLOTS : SHM_CELLS;
+static ALWAYS_INLINE uint64_t shm_depth(const struct shm_group *shm, int64_t size) {
+    if (size <= SHM_SLOT_PAYLOAD) return shm->last_slot + 1;
+    return size <= shm->tray_size ? SHM_TRAYS : SHM_CELLS;
 }
 
 static ALWAYS_INLINE bool shm_is_known_free(const struct shm_group *shm, struct shm_round round,
                                             int64_t size) {
-    return round.number <= shm->finished + shm_depth(size);
+    return round.number <= shm->finished + shm_depth(shm, size);
 }
 
 /* Raises `finished` to at least `number`, unless it `may_give_up` and has waited long. */
@@ -107,7 +110,7 @@ MUST_USE int shm_await_acks(struct shm_group *shm, uint64_t number, bool may_giv
 static ALWAYS_INLINE MUST_USE int shm_claim(struct shm_group *shm, struct shm_round round,
                                             int64_t size) {
     if (likely(shm_is_known_free(shm, round, size))) return MPI_SUCCESS;
-    return shm_await_acks(shm, round.number - shm_depth(size), false);
+    return shm_await_acks(shm, round.number - shm_depth(shm, size), false);
 }
 
 /* Publishing. */

@@ -16,19 +16,23 @@ bool shm_supports(const struct collective *call, int size);
 /* The same question for a group, all of whose members may have their data on GPUs. */
 bool shm_suits(const struct shm_group *shm, const struct collective *call);
 
-/* The team's group, for a collective that goes straight to it. That collective still uses up a tag,
- * because another member, whose datatype differs, may reach the group by way of a schedule. */
-static inline struct shm_group *shm_enter(struct team *team) {
-    team->next_tag++;
-    return team->shm;
-}
+/* These three take a collective straight to its group, with no schedule. For the last two, the
+ * datatype of a predefined operation must be its own element. */
 
-/* A blocking collective. With a predefined operation, the datatype must be its own element. */
+/* Runs a collective of one round, if no other is queued. Its arguments need not have been checked.
+ * After SHM_AGAIN it may be called again, and after SHM_UNSUITED one of the next two must be. */
+MUST_USE int shm_run_short(struct shm_group *shm, const struct collective *call);
 int shm_run(struct shm_group *shm, const struct collective *call);
+/* Starts a nonblocking collective with no user's operation. It `is_waiting` if shm_run_short() has
+ * just given SHM_AGAIN for it. */
+int shm_start(struct shm_group *shm, const struct collective *call, bool is_waiting,
+              struct request **request);
 
 /* For schedule/. A recorded step runs until it must wait, and returns false; `resume` is then
  * scheduled when it can go on. Once it is over, it adds to `*index` the steps to leave out. */
 bool shm_step_advance(struct shm_step *step, struct schedule *schedule, struct task *resume,
                       size_t *index);
+/* For a caller that is about to wait for the step's request; see struct request_kind. */
+void shm_step_hasten(struct shm_step *step);
 void shm_step_describe(const struct shm_step *step, struct wait_account *account);
 void shm_step_release(struct shm_step *step);

@@ -7,10 +7,10 @@
 
 #include "coll/shm/round.h"
 
-/* Whether shm_small_round() may run now. If not, shm_run() takes the same round, after it has
+/* Whether shm_small_round() may run now. If not, a task takes the same round, after it has
  * waited for the slot to be free. */
 static ALWAYS_INLINE bool shm_is_ready_for_small(const struct shm_group *shm) {
-    return shm->has_small_rounds && shm->round - shm->finished < SHM_SLOTS;
+    return shm->has_small_rounds && shm->round - shm->finished <= shm->last_slot;
 }
 
 /* The rest of the round, once this member has published: it waits, reduces and finishes. */

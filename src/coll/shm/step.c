@@ -1,4 +1,4 @@
-/* A collective in shared memory as one step of a schedule.
+/* A collective in shared memory as one step of a schedule, or as all of a request (request.c).
  *
  * A group runs one collective at a time, and all its members must run them in the same order. So a
  * team has a *track*, with a group of its own, for each set of collectives that MPI orders:
@@ -9,29 +9,15 @@
  *                 before that has a group, so its messages are recorded too, and are left out once
  *                 they are not needed.
  *
- * While a recorded step waits, a poller of its channel watches the flag for it. */
+ * While a request's step waits, a poller of its channel watches the flag for it. */
+#include "coll/shm/step.h"
+
 #include "boot/boot.h"
 #include "coll/algorithms/algorithms.h"
 #include "coll/shm/pool.h"
 #include "coll/shm/shm.h"
-#include "coll/shm/task.h"
 #include "observe/wait_account.h"
 #include "p2p/channel.h"
-
-struct shm_step {
-    struct shm_task task;
-    struct collective call;
-    struct shm_group *shm; /* NULL while it is in no queue */
-    struct list node;      /* in that queue */
-    struct task *resume;   /* NULL until the schedule has come to this step */
-    bool is_running;
-    struct buffer data;      /* of a broadcast; `call` has only as much as has come to its root */
-    int in_types, out_types; /* how many of each a w form has */
-    /* Of a persistent collective. */
-    struct shm_track *track;
-    struct subgroup host;
-    size_t message_steps;
-};
 
 /* The groups of a channel whose steps wait. The poller is added only while there are any. */
 struct group_watcher {
@@ -75,7 +61,8 @@ static bool arm_groups(struct poller *poller) {
     return true;
 }
 
-static void watch(struct shm_group *shm) {
+void shm_step_watch(const struct shm_step *step) {
+    struct shm_group *shm = step->shm;
     struct group_watcher *watcher = &watchers[shm->engine->index];
     if (team_channel(shm->team)->shm_waits++ == 0) {
         watcher->poller = (struct poller){.poll = poll_groups, .arm = arm_groups};
@@ -85,8 +72,9 @@ static void watch(struct shm_group *shm) {
     list_append(&watcher->groups, &shm->waiting_node);
 }
 
-static void enqueue(struct shm_step *step, struct shm_group *shm) {
+void shm_step_enqueue(struct shm_step *step, struct shm_group *shm) {
     step->shm = shm;
+    step->has_task = false;
     list_append(&shm->queue, &step->node);
 }
 
@@ -95,9 +83,37 @@ static void dequeue(struct shm_step *step) {
     list_remove(&step->node);
     step->shm = NULL;
     step->resume = NULL;
-    step->is_running = false;
     if (!list_is_empty(&shm->queue) && first_step(shm)->resume)
         task_schedule(shm->engine, first_step(shm)->resume);
+}
+
+int shm_step_run(struct shm_step *step) {
+    struct shm_group *shm = step->shm;
+    if (first_step(shm) != step) return SHM_AGAIN;
+    stop_watching(shm);
+    int outcome = step->has_task ? SHM_UNSUITED : shm_run_short(shm, &step->call);
+    if (outcome == SHM_UNSUITED) {
+        if (!step->has_task) shm_task_begin(&step->task, shm, &step->call);
+        step->has_task = true;
+        outcome = shm_task_advance(&step->task);
+    }
+    if (outcome == SHM_AGAIN)
+        shm_step_watch(step);
+    else
+        dequeue(step);
+    return outcome;
+}
+
+/* The step waits as a blocking one begins to, which sees a flag sooner than a poller does. Now and
+ * then it leaves the wait to the poller, so that other messages move too. */
+void shm_step_hasten(struct shm_step *step) {
+    struct shm_group *shm = step->shm;
+    if (!shm || first_step(shm) != step || list_is_empty(&shm->waiting_node) ||
+        !progress_may_skip_poll(shm->engine))
+        return;
+    shm->may_spin = true;
+    step->resume->run(step->resume);
+    shm->may_spin = false;
 }
 
 /* The root of a host passes on only as much of a broadcast as it has itself received. */
@@ -115,25 +131,22 @@ static void note_outcome(const struct shm_task *task, int error, struct schedule
 bool shm_step_advance(struct shm_step *step, struct schedule *schedule, struct task *resume,
                       size_t *index) {
     if (!step->shm) {
-        struct shm_group *shm = shm_track_enter(step->track, step->host.tag, &step->host);
+        struct shm_group *shm =
+            shm_track_enter(step->track, step->host.tag, &step->host, &step->call);
         if (!shm || !shm_suits(shm, &step->call)) return true;
-        enqueue(step, shm);
+        shm_step_enqueue(step, shm);
     }
     step->resume = resume;
-    if (first_step(step->shm) != step) return false;
-    stop_watching(step->shm);
-    if (!step->is_running) {
+    if (!step->has_task) {
         step->call.out.each = step->data;
-        shm_task_begin(&step->task, step->shm, as_relayed(&step->call, schedule));
-        step->is_running = true;
+        as_relayed(&step->call, schedule);
     }
-    int error = shm_task_advance(&step->task);
-    if (error == SHM_AGAIN) {
-        watch(step->shm);
-        return false;
-    }
-    note_outcome(&step->task, error, schedule);
-    dequeue(step);
+    int error = shm_step_run(step);
+    if (error == SHM_AGAIN) return false;
+    if (step->has_task)
+        note_outcome(&step->task, error, schedule);
+    else
+        schedule_note(schedule, error);
     *index += step->message_steps;
     return true;
 }
@@ -152,9 +165,60 @@ void shm_step_describe(const struct shm_step *step, struct wait_account *account
     }
 }
 
-static void visit_types(const struct blocks *blocks, int count, void (*visit)(struct object *)) {
+static ALWAYS_INLINE void visit_types(const struct blocks *blocks, int count,
+                                      void (*visit)(struct object *)) {
     if (blocks->each.type) visit(&blocks->each.type->object);
     for (int i = 0; i < count; i++) visit(&blocks->types[i]->object);
+}
+
+/* The blocks of a scatter or a gather are significant only at its root. */
+static bool has_in(const struct collective *call, int rank) {
+    return call->kind != COLL_SCATTER || call->root == rank;
+}
+
+static bool has_out(const struct collective *call, int rank) {
+    return call->kind != COLL_GATHER || call->root == rank;
+}
+
+size_t shm_step_array_size(const struct collective *call, int rank, int members) {
+    size_t blocks = call->in.varied && has_in(call, rank) ? collective_blocks_in(call, members) : 0;
+    if (call->out.varied && has_out(call, rank)) blocks += collective_blocks_out(call, members);
+    return blocks * (2 * sizeof(int64_t) + sizeof(struct datatype *));
+}
+
+static const void *keep_array(const void *array, size_t size, char **room) {
+    if (!array || !size) return NULL;
+    *room += size;
+    return memcpy(*room - size, array, size);
+}
+
+/* Returns the number of datatypes in the arrays. */
+static ALWAYS_INLINE int keep_blocks(struct blocks *blocks, bool is_significant, int count,
+                                     char **room) {
+    if (!is_significant) *blocks = (struct blocks){.each = buffer_of_bytes(NULL, 0)};
+    if (blocks->varied && !blocks_in_place(blocks)) {
+        blocks->counts = keep_array(blocks->counts, count * sizeof(int64_t), room);
+        blocks->displacements = keep_array(blocks->displacements, count * sizeof(int64_t), room);
+        blocks->types = keep_array(blocks->types, count * sizeof(struct datatype *), room);
+    }
+    int types = blocks->types && !blocks_in_place(blocks) ? count : 0;
+    visit_types(blocks, types, object_retain);
+    return types;
+}
+
+void shm_step_keep_call(struct shm_step *step, const struct collective *call, int rank, int members,
+                        void *arrays) {
+    char *room = arrays;
+    step->call = *call;
+    step->in_types =
+        keep_blocks(&step->call.in, has_in(call, rank), collective_blocks_in(call, members), &room);
+    step->out_types = keep_blocks(&step->call.out, has_out(call, rank),
+                                  collective_blocks_out(call, members), &room);
+}
+
+void shm_step_drop_call(struct shm_step *step) {
+    visit_types(&step->call.in, step->in_types, object_release);
+    visit_types(&step->call.out, step->out_types, object_release);
 }
 
 static void close_track(struct shm_track *track) {
@@ -170,40 +234,19 @@ void shm_step_release(struct shm_step *step) {
     }
     if (step->track) close_track(step->track);
     step->call.out.each = step->data;
-    visit_types(&step->call.in, step->in_types, object_release);
-    visit_types(&step->call.out, step->out_types, object_release);
-}
-
-static void *keep_array(struct schedule *schedule, const void *array, size_t size) {
-    void *copy = array ? schedule_allocate(schedule, (int64_t)size) : NULL;
-    return copy ? memcpy(copy, array, size) : NULL;
-}
-
-/* The program's arrays may go once the call returns. Returns the number of datatypes in them. */
-static int keep_blocks(const struct subgroup *host, struct blocks *blocks, bool is_significant) {
-    if (!is_significant) *blocks = (struct blocks){.each = buffer_of_bytes(NULL, 0)};
-    if (!blocks->varied || blocks_in_place(blocks)) return 0;
-    size_t count = host->size;
-    blocks->counts = keep_array(host->schedule, blocks->counts, count * sizeof(int64_t));
-    blocks->displacements =
-        keep_array(host->schedule, blocks->displacements, count * sizeof(int64_t));
-    blocks->types = keep_array(host->schedule, blocks->types, count * sizeof(struct datatype *));
-    return blocks->types ? host->size : 0;
+    shm_step_drop_call(step);
 }
 
 static struct shm_step *record_step(const struct subgroup *host, const struct collective *call) {
     struct schedule *schedule = host->schedule;
-    struct shm_step *step = schedule_allocate(schedule, sizeof *step);
+    size_t size = sizeof(struct shm_step) + shm_step_array_size(call, host->rank, host->size);
+    struct shm_step *step = schedule_allocate(schedule, (int64_t)size);
     if (!step) return NULL;
-    *step = (struct shm_step){.call = *call, .host = *host};
-    bool is_root = call->root == host->rank;
-    step->in_types = keep_blocks(host, &step->call.in, call->kind != COLL_SCATTER || is_root);
-    step->out_types = keep_blocks(host, &step->call.out, call->kind != COLL_GATHER || is_root);
-    step->data = step->call.out.each;
+    *step = (struct shm_step){.host = *host};
     schedule_add(schedule, &(struct step){STEP_SHM, .shm = step});
     if (schedule->broken) return NULL;
-    visit_types(&step->call.in, step->in_types, object_retain);
-    visit_types(&step->call.out, step->out_types, object_retain);
+    shm_step_keep_call(step, call, host->rank, host->size, step + 1);
+    step->data = step->call.out.each;
     return step;
 }
 
@@ -243,13 +286,13 @@ void shm_emit(const struct subgroup *host, const struct collective *call) {
         (is_supported ? emit_persistent : emit_messages)(host, call);
         return;
     }
-    struct shm_group *shm = shm_track_enter(&team->tracks[form], form, host);
+    struct shm_group *shm = shm_track_enter(&team->tracks[form], form, host, call);
     if (form == FORM_BLOCKING && host->size == team->size) team->shm = shm;
     if (!shm || !is_supported || !shm_suits(shm, call)) {
         emit_messages(host, call);
     } else if (form == FORM_NONBLOCKING) {
         struct shm_step *step = record_step(host, call);
-        if (step) enqueue(step, shm);
+        if (step) shm_step_enqueue(step, shm);
         if (!step) shm_abandon(shm, MPI_ERR_NO_MEM);
     } else if (host->schedule->broken) {
         shm_abandon(shm, MPI_ERR_NO_MEM);

@@ -13,8 +13,7 @@
 
 /* Switch points, in bytes. */
 enum {
-    /* Up to these sizes of all the operands that one member reads, whole vectors beat slices. */
-    ALL_READ_ALL = 32 << 10,
+    /* Up to this size of all the operands that a root reads, whole vectors beat slices. */
     ROOT_READS_ALL = 256 << 10,
     /* In a tree they do so up to this size of one operand too, by the cache model. */
     LEADER_READS_ALL = 1 << 10,
@@ -43,7 +42,9 @@ enum { LARGEST_THROUGH_HOST = 32 << 10 };
 bool shm_suits(const struct shm_group *shm, const struct collective *call) {
     if (likely(!shm->has_gpus) || call->kind == COLL_BARRIER) return true;
     if (call->kind == COLL_REDUCE && !call->op) return true;
-    if (call->kind == COLL_GATHER || call->kind == COLL_SCATTER || call->out.varied) return false;
+    if (call->kind == COLL_GATHER || call->kind == COLL_SCATTER || call->out.varied ||
+        collective_is_by_edges(call))
+        return false;
     return buffer_size(&call->out.each) <= LARGEST_THROUGH_HOST;
 }
 
@@ -64,9 +65,6 @@ bool shm_supports(const struct collective *call, int size) {
         /* The pipeline of messages combines in another order. */
         return out->count * reduction_item_size(call->op, out->type) <= LARGEST_SCAN &&
                !is_chosen(parameters.coll_scan_algorithm, "pipeline", false);
-    case COLL_NEIGHBOR_ALLGATHER:
-    case COLL_NEIGHBOR_ALLTOALL:
-        return false;
     default:
         return true;
     }
@@ -125,7 +123,7 @@ static void begin_reduce(struct shm_task *task) {
     }
     const struct buffer *in = &collective_source(call)->each;
     begin_reduction(task, in, is_rooted && call->root != shm->rank ? 0 : in->count, false);
-    int64_t largest_whole = (is_rooted ? ROOT_READS_ALL : ALL_READ_ALL) / shm->size;
+    int64_t largest_whole = (is_rooted ? ROOT_READS_ALL : SHM_ALL_READ_ALL) / shm->size;
     if (!shm->is_flat)
         largest_whole = max64(largest_whole, is_rooted ? 2 * LEADER_READS_ALL : LEADER_READS_ALL);
     enum shm_choice choice = shm->choice;
@@ -141,7 +139,7 @@ static void begin_reduce(struct shm_task *task) {
 
 /* Where each block counts as much as the largest, this many would mostly be padding. */
 static bool are_uneven(int64_t largest, int64_t sum, int count) {
-    return largest * count > 2 * sum + ALL_READ_ALL;
+    return largest * count > 2 * sum + SHM_ALL_READ_ALL;
 }
 
 /* A flat group exchanges, unless that would leave the work to a few of its members. */
@@ -233,6 +231,10 @@ static ALWAYS_INLINE void begin(struct shm_task *task, struct shm_group *shm,
                         call->kind == COLL_SCAN || shm->rank ? call->out.each.count : 0, false);
         task->algorithm = shm_scan;
         break;
+    case COLL_NEIGHBOR_ALLGATHER:
+    case COLL_NEIGHBOR_ALLTOALL:
+        task->algorithm = shm_neighbors;
+        break;
     default:
         begin_reduce(task);
     }
@@ -291,11 +293,16 @@ int shm_task_run(struct shm_task *task, struct shm_group *shm, const struct coll
     return run(task, shm, call);
 }
 
-int shm_run_as_task(struct shm_group *shm, const struct collective *call) {
+void shm_tolerate_short_bcast(const struct shm_task *task) {
+    if (task->call->kind == COLL_BCAST &&
+        unlikely(task->total < buffer_size(&task->call->out.each)))
+        tolerate("this rank's count in the broadcast is larger than the root's");
+}
+
+int shm_run(struct shm_group *shm, const struct collective *call) {
     struct shm_task task;
     TRY(run(&task, shm, call));
-    if (call->kind == COLL_BCAST && unlikely(task.total < buffer_size(&call->out.each)))
-        tolerate("this rank's count in the broadcast is larger than the root's");
+    shm_tolerate_short_bcast(&task);
     return MPI_SUCCESS;
 }
 

@@ -8,6 +8,9 @@
 #include "coll/shm/combine.h"
 #include "coll/shm/overflow.h"
 
+/* Up to this size of all the operands that one member reads, in bytes, it may read them whole. */
+enum { SHM_ALL_READ_ALL = 32 << 10 };
+
 struct shm_task {
     struct shm_group *shm;
     const struct collective *call;
@@ -35,8 +38,8 @@ MUST_USE int shm_task_advance(struct shm_task *task);
 MUST_USE int shm_task_run(struct shm_task *task, struct shm_group *shm,
                           const struct collective *call);
 
-/* shm_run(), for the collectives that short.c leaves. */
-int shm_run_as_task(struct shm_group *shm, const struct collective *call);
+/* For a task that has succeeded, and whose result no schedule passes on. */
+void shm_tolerate_short_bcast(const struct shm_task *task);
 
 /* The error for a member whose size differs from this member's. A size of -1 means that the member
  * has itself seen two that differ. */
@@ -107,16 +110,47 @@ static inline int64_t shm_piece_size(const struct shm_task *task, int member) {
     return (out->varied ? out->counts[member] : out->each.count) * task->reduction.item;
 }
 
+/* A payload with a block for each member starts with an entry for each. The entries and the blocks
+ * are in the order of the tree, so those of a node lie together. */
+struct block_entry {
+    int32_t start, size; /* a negative size means that the block follows as a message */
+};
+
+static ALWAYS_INLINE struct block_entry block_entry_at(const char *payload, int position) {
+    struct block_entry entry;
+    memcpy(&entry, payload + position * sizeof entry, sizeof entry);
+    return entry;
+}
+
+static ALWAYS_INLINE void block_entry_set(char *payload, int position, int64_t start,
+                                          int64_t size) {
+    struct block_entry entry = {(int32_t)start, (int32_t)size};
+    memcpy(payload + position * sizeof entry, &entry, sizeof entry);
+}
+
 /* rooted.c */
 int shm_bcast(struct shm_task *task);
 int shm_allgather_by_bcasts(struct shm_task *task);
 int shm_gather(struct shm_task *task);
 int shm_scatter(struct shm_task *task);
 int shm_alltoall_varied(struct shm_task *task);
+/* The largest of `count` blocks that a round carries in `room` bytes. Up to this size the handshake
+ * of a large message takes longer than a second copy, above all where members share CPUs. */
+int64_t shm_largest_block(uint32_t room, uint32_t count);
+void shm_copy_own_block(struct shm_task *task, struct buffer to, struct buffer from);
+/* A block may be shorter than this member expects. One of a negative `size` follows as a message.
+ */
+int shm_take_block(struct shm_task *task, struct shm_round round, int member, struct buffer block,
+                   const char *packed, int64_t size);
+/* neighbors.c */
+int shm_neighbors(struct shm_task *task);
 /* reduce.c; the first two with no operation are the fan-in of a barrier, and a barrier. */
 int shm_reduce_by_tree(struct shm_task *task);
 int shm_allreduce_by_tree(struct shm_task *task);
 int shm_scan(struct shm_task *task);
+/* Fills the group's `list` with up to `radix` members that lie `stride` apart, from `last`
+ * downwards, as the operands that recursive doubling would combine. */
+void shm_list_scan_operands(struct shm_group *shm, int last, int stride, int radix);
 /* exchange.c */
 int shm_exchange_blocks(struct shm_task *task);
 int shm_allreduce_by_exchange(struct shm_task *task);

@@ -98,6 +98,10 @@ bool gpu_driver_is_loaded(void) {
     return loader.has_driver;
 }
 
+bool gpu_is_in_use(void) {
+    return gpu_driver_is_loaded() || (gpu_is_possible() && loader.has_other_driver);
+}
+
 /* The kernel reads the mask before it looks at `how`, so this call only tells whether it could. */
 static bool cpu_can_read(const void *address) {
     uintptr_t granule = (uintptr_t)address >> GRANULE_SHIFT;

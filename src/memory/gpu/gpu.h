@@ -26,6 +26,8 @@ static ALWAYS_INLINE bool gpu_is_possible(void) {
 }
 
 bool gpu_driver_is_loaded(void);
+/* False if every address is the host's, because the process has no GPU's driver of any vendor. */
+COLD bool gpu_is_in_use(void);
 
 struct sluice_memory gpu_locate_slowly(const void *address);
 

@@ -16,7 +16,8 @@ static int64_t host_bytes;
 void library_open(const struct cluster *cluster) {
     ranks_per_host = cluster->ranks_per_host;
     int size = cluster->hosts * ranks_per_host;
-    boot = (struct boot){.size = size, .local_size = ranks_per_host, .host_count = cluster->hosts};
+    boot = (struct boot){
+        .size = size, .local_size = ranks_per_host, .host_count = cluster->hosts, .segment_fd = -1};
     EXPECT(rank_map_add_block(&boot.map, 0, cluster->hosts, ranks_per_host, size));
     EXPECT(!peers_init() && !datatypes_init() && !ops_init());
     world = (struct group){.size = size, .peers = series_range(0, 1, size)};
