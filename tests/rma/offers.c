@@ -51,7 +51,7 @@ static void copy(const struct test_window *w, int round) {
 static void come_and_go(MPI_Request *end) {
     for (int is_over = 0, polls = 0; !is_over; polls++) {
         MPI_Test(end, &is_over, MPI_STATUS_IGNORE);
-        if (polls % 1000 == 0) usleep(10);
+        if (polls % 40 == 0) usleep(10);
     }
 }
 
