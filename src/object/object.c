@@ -7,6 +7,7 @@
 #include "base/error.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { PAGE_COUNT = HANDLE_LIMIT / HANDLE_PAGE, INDEX_BATCH = 32 };
 
@@ -96,7 +97,9 @@ int object_init(struct object *object, enum object_kind kind, void (*destroy)(st
 
 void *object_allocate(size_t size, enum object_kind kind, void (*destroy)(struct object *),
                       const char *what) {
-    struct object *object = calloc(1, size);
+    /* glibc's calloc() passes over the thread's cache, and so takes a lock. */
+    struct object *object = malloc(size);
+    if (object) explicit_bzero(object, size);
     int error = object ? object_init(object, kind, destroy) : error_no_memory(what);
     if (!error) return object;
     free(object);

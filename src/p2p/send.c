@@ -272,9 +272,22 @@ static NOINLINE void look_for_credit(struct team *team, const struct buffer *dat
         progress_poll(link->channel->engine);
 }
 
+/* The fast path once more, for a few bytes with gaps between them. */
+static NOINLINE bool pack_and_send_at_once(struct team *team, const struct buffer *data, int rank,
+                                           int tag, enum send_mode mode) {
+    char packed[256], *bytes;
+    int64_t size = buffer_size(data);
+    if (team->fault || size > (int64_t)sizeof packed || mode != SEND_STANDARD ||
+        buffer_is_on_device(data) || buffer_cpu_address(data, 0, &bytes))
+        return false;
+    buffer_pack(data, 0, packed, size);
+    return send_at_once(team, buffer_of_bytes(packed, size), rank, tag, mode);
+}
+
 static NOINLINE int send_and_wait(struct team *team, const struct buffer *data, int rank, int tag,
                                   enum send_mode mode) {
     struct request *request;
+    if (pack_and_send_at_once(team, data, rank, tag, mode)) return MPI_SUCCESS;
     if (mode == SEND_STANDARD && !team->fault) look_for_credit(team, data, rank);
     TRY(send_start(team, data, rank, tag, mode, true, &request));
     return request_wait(&request, NULL);
@@ -298,6 +311,7 @@ SHORT_PATH int p2p_isend(struct team *team, struct buffer data, int rank, int ta
     *request = &request_finished;
     if (likely(send_at_once(team, data, rank, tag, mode))) return MPI_SUCCESS;
     struct buffer copy = data;
+    if (pack_and_send_at_once(team, &copy, rank, tag, mode)) return MPI_SUCCESS;
     struct request *started;
     TRY(send_start(team, &copy, rank, tag, mode, false, &started));
     *request = started;

@@ -90,7 +90,8 @@ static enum need attend(struct shift *shift, struct engine *engine) {
     }
     enum need need = thread.assess(engine);
     if (need != NEED_NOTHING) {
-        shift->busy_polls += watches_poll(engine) | events_tend(engine, clock_ns());
+        shift->busy_polls += watches_poll(engine);
+        events_tend(engine, clock_ns());
         while (!(shift->is_disturbed |= lock_is_wanted(&engine->lock)) && events_poll(engine))
             shift->busy_polls++;
         need = thread.assess(engine);

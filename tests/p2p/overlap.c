@@ -2,6 +2,7 @@
  * until rank 1 has finished its side, and says so with a signal. */
 #include "messages.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
@@ -88,6 +89,19 @@ static void allreduce(MPI_Op op, int items, MPI_Comm comm) {
     free(values);
 }
 
+static void rounding_up(MPI_Comm comm) {
+    float *values = must_allocate(ITEMS, sizeof *values);
+    for (int i = 0; i < ITEMS; i++) values[i] = world_rank == 0 ? 1 : 1e-20F;
+    MPI_Request request;
+    fesetround(FE_UPWARD);
+    MPI_Iallreduce(MPI_IN_PLACE, values, ITEMS, MPI_FLOAT, MPI_SUM, comm, &request);
+    finish(1, &request);
+    fesetround(FE_TONEAREST);
+    /* A GPU has its own rounding. */
+    for (int i = 0; i < ITEMS && !getenv("LD_PRELOAD"); i++) EXPECT(values[i] > 1);
+    free(values);
+}
+
 /* The program comes back at all stages of the progress thread's work. */
 static void coming_and_going(void) {
     unsigned seed = world_rank + 1;
@@ -128,6 +142,7 @@ int main(int argc, char **argv) {
     }
     /* The later ones are past the point where a communicator gets its shared memory. */
     for (int round = 0; round < 20; round++) allreduce(MPI_SUM, round % 6 ? 1 : ITEMS, comm);
+    rounding_up(comm);
     MPI_Op op;
     MPI_Op_create(add_in_main_thread, true, &op);
     allreduce(op, ITEMS, comm);

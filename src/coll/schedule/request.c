@@ -4,6 +4,7 @@
  * can lead another thread into the same schedule. All of it runs under the owner's channel. */
 #include "coll/schedule/request.h"
 
+#include "base/float_mode.h"
 #include "coll/shm/shm.h"
 
 #include <stdlib.h>
@@ -14,6 +15,8 @@ struct schedule_request {
     struct schedule schedule;
     size_t next_step;
     size_t awaited; /* transfers that will call transfer_done() */
+    /* Of the thread that started it, so that the bits do not depend on which thread reduces. */
+    struct float_mode float_mode;
 };
 
 static struct schedule_request *schedule_request_of(struct request *request) {
@@ -57,6 +60,7 @@ static bool finish_watched(struct schedule_request *self) {
 static void advance(struct task *task) {
     struct schedule_request *self = container_of(task, struct schedule_request, task);
     struct schedule *schedule = &self->schedule;
+    if (unlikely(progress_thread_is_current()) && schedule->op) float_mode_set(self->float_mode);
     for (; self->next_step < schedule->step_count; self->next_step++) {
         const struct step *step = &schedule->steps[self->next_step];
         if (step_waits(step) && !finish_transfers(self)) return;
@@ -75,12 +79,17 @@ static void advance(struct task *task) {
     request_complete(&self->request);
 }
 
+static void begin(struct schedule_request *self) {
+    if (self->schedule.op) self->float_mode = float_mode_get();
+    advance(&self->task);
+}
+
 static int start(struct request *request) {
     struct schedule_request *self = schedule_request_of(request);
     self->schedule.failure = (struct schedule_failure){0};
     self->schedule.fell_short = false;
     self->next_step = 0;
-    advance(&self->task);
+    begin(self);
     return MPI_SUCCESS;
 }
 
@@ -141,6 +150,6 @@ int schedule_make_request(struct schedule *schedule, struct object *owner, bool 
     }
     if (schedule->op) object_retain(&schedule->op->object);
     *request = &self->request;
-    if (!persistent) advance(&self->task);
+    if (!persistent) begin(self);
     return MPI_SUCCESS;
 }
