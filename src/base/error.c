@@ -25,10 +25,14 @@ static bool has_key;
 static struct explanation spare;
 static atomic_flag spare_is_taken = ATOMIC_FLAG_INIT;
 
+/* The record of the thread that works for the others, and a copy that the mutex protects. */
+static struct explanation background, left_behind;
+static pthread_mutex_t left_mutex = PTHREAD_MUTEX_INITIALIZER;
+
 static void explanation_free(void *explanation) {
     if (explanation == &spare)
         atomic_flag_clear(&spare_is_taken);
-    else
+    else if (explanation != &background)
         free(explanation);
 }
 
@@ -89,6 +93,22 @@ static void explain(int class, const char *text) {
     if (!own) return;
     own->class = class;
     memcpy(own->sentence, text, strlen(text) + 1);
+    if (own != &background) return;
+    pthread_mutex_lock(&left_mutex);
+    left_behind = background;
+    pthread_mutex_unlock(&left_mutex);
+}
+
+void error_leave_sentences(void) {
+    if (has_key) pthread_setspecific(own_key, &background);
+}
+
+void error_take_up(int class) {
+    pthread_mutex_lock(&left_mutex);
+    struct explanation left = left_behind;
+    if (left.class == class) left_behind.class = MPI_SUCCESS;
+    pthread_mutex_unlock(&left_mutex);
+    if (left.class == class) explain(class, left.sentence);
 }
 
 void error_explain(int class, const char *format, ...) {

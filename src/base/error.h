@@ -28,3 +28,8 @@ COLD PRINTF_LIKE(2) void error_explain_errno(int class, const char *format, ...)
 /* This thread's latest sentence if it explains `class`, or else "". A thread that has had no room
  * for one gets general words for MPI_ERR_NO_MEM. */
 const char *error_sentence(int class);
+
+/* For the one thread that works in the background: its latest sentence is left for whichever thread
+ * next takes up that class, as it reports the operation that failed. */
+void error_leave_sentences(void);
+COLD void error_take_up(int class);

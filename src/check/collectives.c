@@ -11,10 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 
-static bool is_neighborhood(const struct collective *call) {
-    return call->kind == COLL_NEIGHBOR_ALLGATHER || call->kind == COLL_NEIGHBOR_ALLTOALL;
-}
-
 static bool is_varied(const struct collective *call) {
     return call->in.varied || call->out.varied;
 }
@@ -22,7 +18,7 @@ static bool is_varied(const struct collective *call) {
 /* Whether the core will accept the call. `call` gets the form in which the core will run it. */
 static bool prepare(const struct movement *moved, struct collective *call) {
     *call = moved->collective;
-    if (is_neighborhood(call) && !call->topology) return false;
+    if (collective_is_by_edges(call) && !call->topology) return false;
     return collective_is_accepted(&moved->comm->collectives, call);
 }
 
@@ -54,7 +50,7 @@ static void add_neighborhood_uses(struct tracked_buffer **uses, const struct col
 
 static void add_uses(struct tracked_buffer **uses, const struct team *team,
                      const struct collective *call) {
-    if (is_neighborhood(call)) return add_neighborhood_uses(uses, call);
+    if (collective_is_by_edges(call)) return add_neighborhood_uses(uses, call);
     enum collective_kind kind = call->kind;
     bool gives = collective_gives(team, call) && !blocks_in_place(&call->in);
     bool gets = collective_gets(team, call) && !blocks_in_place(&call->out);
@@ -163,11 +159,12 @@ static void send_notes(const struct observed_call *observed, const struct collec
         for (int rank = 0; rank < team->size; rank++)
             note.collective.counts =
                 hash_mix(note.collective.counts + call->out.counts[rank] * operands.type->size + 1);
-    } else if (!is_neighborhood(call) && !is_varied(call)) {
+    } else if (!collective_is_by_edges(call) && !is_varied(call)) {
         describe_plain(&note, team, call);
     }
     pass_round(comm, &note);
-    if (is_varied(call) && !call->op && !is_neighborhood(call)) exchange_blocks(comm, note, call);
+    if (is_varied(call) && !call->op && !collective_is_by_edges(call))
+        exchange_blocks(comm, note, call);
 }
 
 /* Every member starts it, but one whose call is suppressed does not wait for it. NULL if there is
@@ -176,7 +173,7 @@ static struct request *start_barrier(struct comm *comm, const struct collective 
     bool waits_anyway =
         call->kind == COLL_BARRIER || call->kind == COLL_ALLREDUCE ||
         (!is_varied(call) && (call->kind == COLL_ALLGATHER || call->kind == COLL_ALLTOALL));
-    if (!parameters.check_buffering || waits_anyway || is_neighborhood(call) ||
+    if (!parameters.check_buffering || waits_anyway || collective_is_by_edges(call) ||
         !comm_record_of(comm)->has_notes)
         return NULL;
     struct request *barrier;

@@ -29,9 +29,10 @@ static NOINLINE int run_schedule(struct team *team, const struct collective *cal
 }
 
 /* The group in which all of the team's members run collectives of this form, if there is one. */
-static ALWAYS_INLINE struct shm_group *group_for(const struct team *team,
-                                                 enum collective_form form) {
+static ALWAYS_INLINE struct shm_group *
+group_for(const struct team *team, const struct collective *call, enum collective_form form) {
     if (form != FORM_NONBLOCKING) return form == FORM_BLOCKING ? team->shm : NULL;
+    if (shm_would_hold_up(call, form)) return NULL;
     struct shm_group *shm = team->tracks[FORM_NONBLOCKING].group;
     return shm && shm->is_started && shm->size == team->size ? shm : NULL;
 }
@@ -45,7 +46,7 @@ static NOINLINE int check_and_run(struct team *team, struct collective *call,
         if (error && form == FORM_BLOCKING) return error;
     }
     if (unlikely(is_empty)) return run_empty(team, form, request);
-    struct shm_group *shm = group_for(team, form);
+    struct shm_group *shm = group_for(team, call, form);
     /* Only a schedule's request sees to it that a thread of the program runs a user's operation. */
     if (!shm || !shm_supports(call, team->size) || !shm_suits(shm, call) ||
         collective_needs_elements(call) ||
@@ -61,7 +62,7 @@ static NOINLINE int check_and_run(struct team *team, struct collective *call,
 /* The short way comes before the checks, since it takes only arguments that would pass them. */
 static NOINLINE int run_on_host(struct team *team, struct collective *call,
                                 enum collective_form form, struct request **request) {
-    struct shm_group *shm = group_for(team, form);
+    struct shm_group *shm = group_for(team, call, form);
     if (!shm || !list_is_empty(&shm->queue) || unlikely(team_channel(team)->knows_faults))
         return check_and_run(team, call, form, request);
     int outcome = shm_run_short(shm, call);

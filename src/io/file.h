@@ -52,7 +52,7 @@ struct file {
     int host_count;
     struct list operations;   /* collective accesses, oldest first; only the oldest runs */
     struct list independents; /* nonblocking accesses that need no other rank */
-    int split_flags; /* the flags of the split collective that has begun, or 0 */
+    int split_flags;          /* the flags of the split collective that has begun, or 0 */
     struct request *split_request;
     struct list node; /* among the open files */
 };

@@ -304,8 +304,7 @@ static void advance(struct task *task) {
     if (operation->access.file->view.representation->kind == REPRESENTATION_USER &&
         task_defer_to_program(process_engine, task))
         return;
-    /* Stages make datatypes, which needs the whole process. The task does not ask for that with
-     * `needs_process`, because the stall detector would then not count it while it is suspended. */
+    /* Stages make datatypes, which needs the whole process. */
     channel_set held = call_hold(WHOLE_PROCESS);
     run_stages(operation);
     call_hold(held);

@@ -80,7 +80,7 @@ static int64_t eager_limit(const struct transfer *send) {
 /* Whether a message that may be eager had better go as if it had no credit. It is then copied once
  * if its receive is posted by the receiver's next poll, and is otherwise fetched and kept. That
  * pays for a message to self, and in an exchange that would overflow the cache. */
-static bool prefers_bulk(const struct transfer *send) {
+static bool prefers_bulk(const struct transfer *send, bool is_blocking) {
     const struct link *link = send->link;
     struct channel *channel = link->channel;
     char *bytes;
@@ -88,6 +88,7 @@ static bool prefers_bulk(const struct transfer *send) {
         !buffer_cpu_address(&send->data, 0, &bytes))
         return false;
     if (link->peer == boot.rank) return true;
+    if (is_blocking) return false; /* it would wait for a receiver that may be computing */
     unsigned polls = atomic_load_explicit(&channel->engine->poll_count, memory_order_relaxed);
     channel->burst_bytes = (polls == channel->burst_poll ? channel->burst_bytes : 0) + send->size;
     channel->burst_poll = polls;
@@ -256,7 +257,7 @@ static NOINLINE int send_start(struct team *team, const struct buffer *data, int
     send->size = buffer_size(data);
     send->moved = 0;
     send->link = link;
-    send->prefers_bulk = prefers_bulk(send);
+    send->prefers_bulk = prefers_bulk(send, is_blocking);
     channel->sends_pending++;
     *request = &send->request;
     enqueue(send, &link->messages);

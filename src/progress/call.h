@@ -49,8 +49,8 @@ static ALWAYS_INLINE bool call_has_duty(unsigned duties) {
     return atomic_load_explicit(&call_duties, memory_order_relaxed) & duties;
 }
 
-/* Whether a call is open, while the locks are off. With locks it is not written, since all threads
- * would share it. */
+/* Whether a call is open, while the locks are off. With the locks on for good it is not written,
+ * since all threads would share it. */
 extern HIDDEN atomic_bool call_is_open;
 
 static ALWAYS_INLINE bool call_opens_freely(void) {
@@ -117,8 +117,9 @@ bool call_try_hold(struct engine *engine);
 struct call call_suspend(void);
 void call_resume(struct call suspended);
 
-/* The locks start on. The first initialisation may turn them off, and a session or a server turns
- * them on for good; the caller is inside a call, and is the only thread that is. */
+/* The locks start on. The first initialisation may turn them off, and a session, a server or the
+ * file worker turns them on for good; the caller is inside a call, and is the only thread that is.
+ */
 void call_set_locking(bool on);
 
 /* A call does this before there is a thread to borrow. */
@@ -127,7 +128,7 @@ void call_prepare_loans(void);
 bool call_borrow(void);
 void call_give_back(void);
 
-/* The name of the call that the progress thread is always in. */
+/* The name of the call that the progress thread is always in, and the file worker too. */
 extern HIDDEN const char PROGRESS_THREAD_NAME[];
 
 static inline bool progress_thread_is_current(void) {

@@ -7,8 +7,8 @@
  *                  and stays for as long as something is under way.
  *   WATCH_IDLE     The latest look found no operation. The next one that starts costs its caller
  *                  an atomic instruction.
- *   WATCH_ASLEEP   None has started for a round of naps. The next one wakes the thread, or makes
- * it.
+ *   WATCH_ASLEEP   None has started for a round of naps. The next one wakes the thread, or is the
+ *                  first and makes it.
  *
  * Where every core computes, its work gains nothing, and puts the ranks out of step. So it steps in
  * only if a rank of this host is kept waiting, or the program has been away for a whole nap. */
@@ -42,7 +42,7 @@ static struct {
     pthread_t id;
     bool exists;
     bool is_kept;
-    /* Written under the whole process. The thread takes a lock before it acts on them. */
+    /* Written under the whole process. */
     atomic_int servers;
     atomic_bool must_stop;
     _Atomic uint32_t alarm;          /* rises to end a nap */
@@ -54,7 +54,8 @@ static bool must_stop(void) {
 }
 
 static bool has_servers(void) {
-    return atomic_load_explicit(&thread.servers, memory_order_relaxed) > 0;
+    /* Acquire: the locks are on. */
+    return atomic_load_explicit(&thread.servers, memory_order_acquire) > 0;
 }
 
 static bool serving_is_over(void *unused) {
@@ -154,6 +155,7 @@ static bool nap_and_look(uint32_t alarm, bool is_short, bool must_look) {
 static void *run(void *unused) {
     (void)unused;
     current_call.name = PROGRESS_THREAD_NAME;
+    error_leave_sentences();
     thread_ask_for_short_slices();
     for (unsigned naps = 0, idle_naps = 0, short_naps = 0;; naps++) {
         /* Acquire: what the alarm was raised for. */
@@ -208,7 +210,7 @@ NOINLINE void progress_thread_alert(void) {
 
 int progress_thread_start(void) {
     call_set_locking(true);
-    if (atomic_fetch_add_explicit(&thread.servers, 1, memory_order_relaxed) > 0) return MPI_SUCCESS;
+    if (atomic_fetch_add_explicit(&thread.servers, 1, memory_order_release) > 0) return MPI_SUCCESS;
     int error = make_or_wake();
     if (error) progress_thread_stop();
     return error;

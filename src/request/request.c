@@ -98,6 +98,7 @@ int request_inspect(struct request *request, struct status *status) {
         if (status) *status = STATUS_EMPTY;
         return MPI_SUCCESS;
     }
+    if (request->status.error) error_take_up(request->status.error);
     if (request->kind->settle) request->kind->settle(request);
     if (status) *status = request->status;
     if (request->status.error) note_failure(request);

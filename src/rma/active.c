@@ -5,6 +5,7 @@
 #include "base/tolerate.h"
 #include "boot/peer.h"
 #include "coll/coll.h"
+#include "p2p/channel.h"
 #include "p2p/p2p.h"
 #include "rma/epoch.h"
 #include "rma/pending.h"
@@ -67,24 +68,29 @@ static void epoch_group_expect(struct window *window, struct epoch_group *member
 }
 
 /* False if the member is lost. Release: all that this process has done to the window's memory. */
-static bool give_signal(struct window *window, const struct target *to, enum epoch_signal kind) {
+static bool give_signal(struct window *window, const struct target *to, enum epoch_signal kind,
+                        struct doorbell_batch *sleepers) {
     if (!to->control)
         return window_send(window, buffer_of_bytes(NULL, 0), to->rank, TAG_SIGNAL + (int)kind,
                            NULL);
     int peer = window->lock_users.peers[to->slot];
     atomic_fetch_add_explicit(signal_count(window, window->own, to, kind), 1, memory_order_release);
     if (to != window->own)
-        doorbell_notify(&doorbells_of(window_engine(window))[peer_local_rank(peer)]);
+        doorbell_batch_add(sleepers, &doorbells_of(window_engine(window))[peer_local_rank(peer)]);
     return !p2p_check_peer(peer);
 }
 
 /* A member that is lost does not keep the others from getting their signals. */
 static int epoch_group_signal(struct window *window, const struct epoch_group *members,
                               enum epoch_signal kind) {
+    struct doorbell_batch sleepers;
+    sleepers.count = 0;
     int lost = -1;
     for (int p = 0; p < members->count; p++)
-        if (!give_signal(window, members->list[p].target, kind))
+        if (!give_signal(window, members->list[p].target, kind, &sleepers))
             lost = members->list[p].target->rank;
+    doorbell_batch_ring(&sleepers);
+    channels[window->object.channel].shm_waits_ended++; /* it is movement, as a frame would be */
     if (lost < 0) return MPI_SUCCESS;
     window_explain_error(window, lost, p2p_loss_class());
     return p2p_loss_class();

@@ -103,11 +103,14 @@ int mailbox_open(struct window *window) {
     return MPI_SUCCESS;
 }
 
-/* What an origin offered before it died must not outlast the window's memory. */
+void mailbox_drain(const struct window *window) {
+    if (window->has_mailbox) poll_mailbox(&window_channel_state(window)->mailbox_poller);
+}
+
 void mailbox_close(struct window *window) {
     struct rma_channel *channel = window_channel_state(window);
     if (!window->has_mailbox) return;
-    poll_mailbox(&channel->mailbox_poller);
+    mailbox_drain(window);
     if (--channel->mailbox_users == 0)
         poller_remove(window_engine(window), &channel->mailbox_poller);
 }
@@ -161,6 +164,14 @@ static bool offer_is_answered(const struct mailbox_offer *offer) {
            (uint8_t)offer->served;
 }
 
+/* A process that nobody has reaped still takes a signal, so that test alone is not enough in a job
+ * that goes on after a death. */
+static bool has_died(const struct mailbox_offer *offer) {
+    int peer = offer->window->lock_users.peers[offer->target->slot];
+    return segment_user_is_gone(peer_local_rank(peer)) ||
+           (kill(offer->target->pid, 0) && errno == ESRCH);
+}
+
 /* Waits until the next chunk has been served, or is known never to be. It cannot use wait_until(),
  * since a poll may be what has called it. Once the rest is withdrawn, it waits only for a target
  * that is in the midst of a copy, so the target's death is all that it must look out for. */
@@ -176,7 +187,7 @@ static bool offer_await(struct mailbox_offer *offer) {
         offer->chunks = offer->offered;
         if (offer->served == offer->chunks) return false;
         sched_yield();
-        if (kill(offer->target->pid, 0) && errno == ESRCH) return false;
+        if (has_died(offer)) return false;
     }
     return true;
 }

@@ -21,6 +21,10 @@ int mailbox_open(struct window *window);
 void mailbox_close(struct window *window);
 void mailboxes_finalize(void);
 
+/* Call before memory leaves the window: what an origin offered before it died must not outlast it.
+ */
+void mailbox_drain(const struct window *window);
+
 /* For an origin between its own operations: serves one slot of commands, if one is on offer. */
 void mailbox_serve(const struct window *window);
 

@@ -14,6 +14,7 @@
 #include "memory/segment.h"
 #include "p2p/p2p.h"
 #include "rma/epoch.h"
+#include "rma/mailbox.h"
 #include "rma/server.h"
 #include "rma/update.h"
 
@@ -357,6 +358,7 @@ int window_detach(struct window *window, const void *base) {
     struct range *region = range_overlapping(window->attached, start, start + 1);
     if (region && region->start == start) {
         cross_copy_unlist(window, start);
+        mailbox_drain(window);
         detach(window, region);
     } else if (window->empty_attachments) {
         window->empty_attachments--;

@@ -100,7 +100,8 @@ static inline int64_t command_span(const struct rma_command *command) {
 /* One run of an accumulate or a swap, on `memory`. What all its runs fetch goes to `results`. */
 struct update command_update(const struct rma_command *command, int64_t run,
                              const struct buffer *memory, char *results);
-/* Carries out one run of a put, get, accumulate or swap on a private copy of the window's bytes. */
+/* Carries out one run of a put, get, accumulate or swap on the window's bytes, or on a copy of
+ * them. */
 void command_apply(const struct rma_command *command, int64_t run, char *copy, char *results);
 
 /* A completion counter: `done` runs when all its parts have finished. */

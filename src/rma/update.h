@@ -95,7 +95,8 @@ MUST_USE int update_apply(struct window *window, const struct update *update);
 /* Ends the use of CPU atomics on the target. If that is false, a later update finishes the change.
  */
 bool update_change_to_lock(struct window *window, const struct target *target);
-/* The target's accumulate lock. Its holder must not wait. */
+/* The target's accumulate lock. Its holder waits for nothing but an offer that the target has
+ * claimed. */
 bool update_try_lock(struct window *window, const struct target *target);
 void update_unlock(const struct target *target);
 /* For memory that nobody else is updating. It needs no `target`. */

@@ -47,6 +47,9 @@ class Collectives(unittest.TestCase):
         self.passes(2, "scenes", "alias")
         self.assertIn("MPI_IN_PLACE", job(2, "scenes", "alias", coll_check_aliasing=1).stderr)
 
+    def test_an_error_in_the_background_keeps_its_cause(self):
+        self.assertIn("agree on all ranks", job(2, "scenes", "away").stderr)
+
     def test_mistakes_are_tolerated_across_hosts(self):
         ssh = Path(__file__).resolve().parent.parent / "simulated-ssh"
         outcome = mpirun("-n", 7, "--mca", "plm_rsh_agent", ssh, "--mca", "btl_tcp_if_include",

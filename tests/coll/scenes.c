@@ -1,6 +1,7 @@
 /* Programs for outside.py, chosen by the first argument. */
 #include "forms.h"
 
+#include <stdbool.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -149,6 +150,20 @@ static void alias_buffers(void) {
     EXPECT_EQUAL(values[0], 6);
 }
 
+/* Rank 0 is away when the root's data comes, and has too little room for it. */
+static void fail_in_background(void) {
+    int values[2] = {0};
+    for (int round = 0; round <= 20; round++) {
+        MPI_Request request;
+        bool is_last = round == 20;
+        if (is_last && world_rank == 1) usleep(10000);
+        MPI_Ibcast(values, is_last && world_rank == 0 ? 1 : 2, MPI_INT, 1, MPI_COMM_WORLD,
+                   &request);
+        if (is_last && world_rank == 0) usleep(100000);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+}
+
 int main(int argc, char **argv) {
     test_begin();
     EXPECT_EQUAL(argc, 2);
@@ -158,6 +173,7 @@ int main(int argc, char **argv) {
     if (strcmp(argv[1], "starts") == 0) start_in_different_orders();
     if (strcmp(argv[1], "uneven") == 0) give_uneven_vectors();
     if (strcmp(argv[1], "alias") == 0) alias_buffers();
+    if (strcmp(argv[1], "away") == 0) fail_in_background();
     if (strcmp(argv[1], "orders") == 0) call_in_different_orders();
     return test_end();
 }

@@ -89,16 +89,17 @@ static void allreduce(MPI_Op op, int items, MPI_Comm comm) {
     free(values);
 }
 
-static void rounding_up(MPI_Comm comm) {
-    float *values = must_allocate(ITEMS, sizeof *values);
-    for (int i = 0; i < ITEMS; i++) values[i] = world_rank == 0 ? 1 : 1e-20F;
+static void rounding_up(int items, MPI_Comm comm) {
+    float *values = must_allocate(items, sizeof *values);
+    for (int i = 0; i < items; i++) values[i] = world_rank == 0 ? 1 : 1e-20F;
     MPI_Request request;
+    if (world_rank > 0) usleep(5000); /* so that rank 0 has left before it can reduce */
     fesetround(FE_UPWARD);
-    MPI_Iallreduce(MPI_IN_PLACE, values, ITEMS, MPI_FLOAT, MPI_SUM, comm, &request);
+    MPI_Iallreduce(MPI_IN_PLACE, values, items, MPI_FLOAT, MPI_SUM, comm, &request);
     finish(1, &request);
     fesetround(FE_TONEAREST);
     /* A GPU has its own rounding. */
-    for (int i = 0; i < ITEMS && !getenv("LD_PRELOAD"); i++) EXPECT(values[i] > 1);
+    for (int i = 0; i < items && !getenv("LD_PRELOAD"); i++) EXPECT(values[i] > 1);
     free(values);
 }
 
@@ -140,9 +141,10 @@ int main(int argc, char **argv) {
         messages(blocking_send, sender, BURST, TINY, comm);
         persistent_with_gaps(sender);
     }
+    rounding_up(1, comm);
     /* The later ones are past the point where a communicator gets its shared memory. */
     for (int round = 0; round < 20; round++) allreduce(MPI_SUM, round % 6 ? 1 : ITEMS, comm);
-    rounding_up(comm);
+    rounding_up(ITEMS, comm);
     MPI_Op op;
     MPI_Op_create(add_in_main_thread, true, &op);
     allreduce(op, ITEMS, comm);

@@ -1,5 +1,5 @@
-/* `absent kernel|scatter|card`: whole passive epochs complete while their target is outside MPI and has no
- * progress thread. A failure is a hang. */
+/* `absent kernel|scatter|card`: whole passive epochs complete while their target is outside MPI and
+ * has no progress thread. A failure is a hang. */
 #include "pools.h"
 #include "windows.h"
 

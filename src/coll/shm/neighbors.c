@@ -1,6 +1,7 @@
 /* The neighbourhood collectives, among members that are all on this host. They take one round, in
  * which each member publishes the blocks for all its edges (edges.h). Large blocks follow as
- * messages, and a member waits only for its sources. */
+ * messages. A member waits for its sources, and in a flat group for any member that is so far
+ * behind that it holds the memory for the next round. */
 #include "coll/shm/edges.h"
 #include "coll/shm/task.h"
 

@@ -1,5 +1,6 @@
 /* A nonblocking collective that is nothing but one step in shared memory needs no schedule. Its
  * request is that step, in one allocation. */
+#include "base/float_mode.h"
 #include "coll/shm/shm.h"
 #include "coll/shm/step.h"
 
@@ -8,6 +9,7 @@
 struct shm_request {
     struct request request;
     struct task resume;
+    struct float_mode float_mode; /* of the thread that started it */
     struct shm_step step;
     int64_t arrays[];
 };
@@ -18,6 +20,7 @@ static struct shm_step *step_of(struct request *request) {
 
 static void advance(struct task *resume) {
     struct shm_request *self = container_of(resume, struct shm_request, resume);
+    if (unlikely(progress_thread_is_current())) float_mode_set(self->float_mode);
     int error = shm_step_run(&self->step);
     if (error == SHM_AGAIN) return;
     if (self->step.has_task && !error) shm_tolerate_short_bcast(&self->step.task);
@@ -52,6 +55,7 @@ int shm_start(struct shm_group *shm, const struct collective *call, bool is_wait
         return shm_abandon(shm, error);
     }
     *request = &self->request;
+    self->float_mode = float_mode_get();
     self->resume = (struct task){.run = advance};
     shm_step_keep_call(&self->step, call, shm->rank, shm->size, self->arrays);
     shm_step_enqueue(&self->step, shm);

@@ -3,10 +3,10 @@
  * Collectives run in numbered rounds. In each round a member does these things, or some of them:
  *
  *   claim     waits until the earlier readers have finished with the memory that it is to reuse
- *   publish   writes its payload, to its slot if it is small and otherwise to a tray or cell, and
- * then sets the slot's flag await     waits for other members' flags, and then reads their payloads
- * where they lie finish    writes the round's number to its ack, to say that it has done with the
- * payloads
+ *   publish   writes its payload, to its slot if it is small and otherwise to a tray or cell,
+ *             and then sets the slot's flag
+ *   await     waits for other members' flags, and then reads their payloads where they lie
+ *   finish    writes the round's number to its ack, to say that it has done with the payloads
  *
  * A claim seldom has to read the acks, because a member that publishes in a collective must have
  * finished the one before. A flag holds the collective's kind, so members that call different

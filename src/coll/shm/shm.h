@@ -36,3 +36,9 @@ bool shm_step_advance(struct shm_step *step, struct schedule *schedule, struct t
 void shm_step_hasten(struct shm_step *step);
 void shm_step_describe(const struct shm_step *step, struct wait_account *account);
 void shm_step_release(struct shm_step *step);
+
+/* Nonblocking collectives queue behind each other in a group, and programs expect a neighbourhood's
+ * to wait only for the neighbours. So those go as messages. */
+static inline bool shm_would_hold_up(const struct collective *call, enum collective_form form) {
+    return form == FORM_NONBLOCKING && collective_is_by_edges(call);
+}

@@ -335,7 +335,10 @@ static ALWAYS_INLINE int combine_given(struct shm_group *shm, struct shm_round r
 static ALWAYS_INLINE int reduce(struct shm_group *shm, struct shm_round round,
                                 const struct collective *call, enum collective_kind kind) {
     int rank = shm->rank, count = shm->size;
-    if (kind == COLL_SCAN || kind == COLL_EXSCAN) count = rank + (kind == COLL_SCAN);
+    if (kind == COLL_SCAN || kind == COLL_EXSCAN) {
+        REQUIRE(!shm_leaves_scans());
+        count = rank + (kind == COLL_SCAN);
+    }
     if (kind == COLL_REDUCE && rank != call->root) count = 0;
     struct datatype *type = call->out.each.type;
     struct byte_span in, out;

@@ -281,6 +281,7 @@ static void run_at_once(struct shm_group *shm, struct collective call, struct sc
 void shm_emit(const struct subgroup *host, const struct collective *call) {
     struct team *team = host->team;
     int form = host->tag >> TAG_FORM_SHIFT;
+    if (shm_would_hold_up(call, form)) return emit_messages(host, call);
     bool is_supported = host->size > 1 && boot.segment_fd >= 0 && shm_supports(call, host->size);
     if (form == FORM_PERSISTENT) {
         (is_supported ? emit_persistent : emit_messages)(host, call);

@@ -62,9 +62,8 @@ bool shm_supports(const struct collective *call, int size) {
                out->type->size * size <= SHM_CELL_SIZE;
     case COLL_SCAN:
     case COLL_EXSCAN:
-        /* The pipeline of messages combines in another order. */
         return out->count * reduction_item_size(call->op, out->type) <= LARGEST_SCAN &&
-               !is_chosen(parameters.coll_scan_algorithm, "pipeline", false);
+               !shm_leaves_scans();
     default:
         return true;
     }

@@ -5,8 +5,10 @@
  * error: an algorithm notes that in the task, and keeps the members in step. */
 #pragma once
 
+#include "coll/algorithms/algorithms.h"
 #include "coll/shm/combine.h"
 #include "coll/shm/overflow.h"
+#include "config/parameters.h"
 
 /* Up to this size of all the operands that one member reads, in bytes, it may read them whole. */
 enum { SHM_ALL_READ_ALL = 32 << 10 };
@@ -159,3 +161,8 @@ int shm_reduce_scatter_by_exchange(struct shm_task *task);
 int shm_pipeline(struct shm_task *task);
 /* The rest of a broadcast whose first round has told all members its total. */
 int shm_bcast_by_pipeline(struct shm_task *task, const struct buffer *data, int root);
+
+/* The pipeline of messages combines in another order, so a job that forces it uses nothing else. */
+static inline bool shm_leaves_scans(void) {
+    return is_chosen(parameters.coll_scan_algorithm, "pipeline", false);
+}

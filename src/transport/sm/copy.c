@@ -29,6 +29,7 @@ enum {
     LARGEST_CHUNK = 4 << 20,   /* above this other messages would wait long for a poll */
     CHUNK_LIMIT = UINT16_MAX,
     PATIENCE_NS = 20000, /* for the answer to an offer, from a sender that is silent meanwhile */
+    MOST_PATIENCE_NS = 1000000, /* since the frames in a shared ring may be others' */
 };
 
 enum reply_word { REPLY_ADDRESS, REPLY_RECORD, REPLY_TURN, REPLY_IS_OFFER };
@@ -53,7 +54,7 @@ struct direct_copy {
     bool is_offer, has_arrived;
     /* Of an offer: how far the sender's ring had been read, and since when. */
     position heard;
-    int64_t heard_ns;
+    int64_t heard_ns, offered_ns;
     struct shared_copy alone;
 };
 
@@ -139,11 +140,12 @@ static void finish(struct direct_copy *copy) {
 
 static bool sender_is_away(struct direct_copy *copy) {
     int64_t now_ns = clock_ns();
-    if (!copy->heard_ns || copy->heard != copy->sender->reader->consumed) {
+    if (!copy->offered_ns) copy->offered_ns = copy->heard_ns = now_ns;
+    if (copy->heard != copy->sender->reader->consumed) {
         copy->heard = copy->sender->reader->consumed;
         copy->heard_ns = now_ns;
     }
-    return now_ns - copy->heard_ns > PATIENCE_NS;
+    return now_ns - copy->heard_ns > PATIENCE_NS || now_ns - copy->offered_ns > MOST_PATIENCE_NS;
 }
 
 static bool advance(struct direct_copy *copy) {

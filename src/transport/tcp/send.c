@@ -7,8 +7,7 @@
  *   receiver to acknowledge as it reads, so a held frame never depends on the sender's next call or
  *   on the delayed-ACK timer.
  * - A burst that has lasted for milliseconds is a flood, and is bound by its system calls. Its
- * frames wait in the buffer, and the progress thread sends the last ones if the program does not
- * poll.
+ *   frames wait in the buffer, and the last ones leave at the next poll or by the progress thread.
  */
 #include "base/cpu.h"
 #include "config/parameters.h"
