@@ -48,6 +48,7 @@ struct rma_command {
     uint8_t kind;
     uint8_t op;    /* the index of an update's operation, or an enum lock_mode */
     uint8_t fetch; /* which of the batch's fetches this belongs to, or NO_FETCH */
+    uint8_t zero;  /* in place of padding, which would travel uninitialised */
     uint16_t operand_size;
     uint16_t count; /* of runs */
     int64_t offset; /* of the first run in the window; in a dynamic window, its address */

@@ -38,8 +38,9 @@ class Collectives(unittest.TestCase):
         self.passes(35, "model", 1)
 
     def test_pool_is_taken_late_bounded_and_returned(self):
-        # Private rings are mapped on demand too, and would be counted with the pool.
-        stages = self.passes(2, "scenes", "pool", coll_sm_pool_limit="1100k",
+        # Private rings are mapped on demand too, and would be counted with the pool. The
+        # limit holds two regions, of the size for a crowded host or for any other.
+        stages = self.passes(2, "scenes", "pool", coll_sm_pool_limit="1400k",
                              btl_sm_private_rings=0)
         self.assertEqual(stages.split(), ["0", "2", "1", "0"])
 

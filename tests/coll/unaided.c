@@ -3,7 +3,7 @@
 #include "forms.h"
 #include "pools.h"
 
-enum { MAX_RANKS = 8, KINDS = 18, WARM_UP = 18 };
+enum { MAX_RANKS = 8, FIRST_NEIGHBORHOOD = 16, KINDS = 18, WARM_UP = 18 };
 
 static int in[MAX_RANKS], out[MAX_RANKS], ones[MAX_RANKS], starts[MAX_RANKS];
 static MPI_Op user_sum;
@@ -55,6 +55,7 @@ static void repeat(int times, int kind, enum form form, MPI_Comm comm, MPI_Reque
 }
 
 static void check(int kind, enum form form) {
+    if (kind >= FIRST_NEIGHBORHOOD && form == NONBLOCKING) return; /* see bystander.c */
     MPI_Comm comm;
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Cart_create(MPI_COMM_WORLD, 1, &world_size, (int[]){1}, 0, &comm);

@@ -9,8 +9,8 @@ import time
 import unittest
 from resource import RLIMIT_MEMLOCK, RLIMIT_NOFILE, setrlimit
 
-from launching import (ACTOR, SIMULATED, SIMULATED_SSH, JobTest, await_true, processes_named,
-                       read_process, state_of)
+from launching import (ACTOR, SIMULATED, SIMULATED_SSH, JobTest, await_true, is_being_born,
+                       processes_named, read_process, state_of)
 
 PATIENCE_S = 4
 IMPATIENT = ["--mca", "plm_timeout", PATIENCE_S]
@@ -18,8 +18,9 @@ NO_GRACE = ["--mca", "odls_base_sigkill_timeout", 0]
 
 
 def agent_of(host):
+    """In a batch job the agent forks a witness of signals, which at first has the same name."""
     agent, = (pid for pid in processes_named("mpirun")
-              if f"SIMULATED_HOST={host}" in read_process(pid, "environ"))
+              if f"SIMULATED_HOST={host}" in read_process(pid, "environ") and not is_being_born(pid))
     return agent
 
 

@@ -220,6 +220,14 @@ static enum sluice_bulk_plan start(struct direct_copy *copy, struct sluice_ticke
     return copy->is_offer ? SLUICE_BULK_EITHER : SLUICE_BULK_BOTH;
 }
 
+/* The pipeline gains only by keeping two cores busy, and the progress thread and the ranks of a
+ * crowded host have none to spare. The sender of a message that could have been eager has decided
+ * against it already. */
+static bool needs_one_copy(const struct sluice_endpoint *endpoint, uint64_t size) {
+    return progress_thread_is_current() || endpoint_engine(endpoint)->is_crowded ||
+           size <= endpoint->eager_limit;
+}
+
 enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk *bulk,
                                    const struct sluice_ticket *exposed,
                                    struct sluice_ticket *reply) {
@@ -236,9 +244,7 @@ enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk 
     *copy = (struct direct_copy){.bulk = bulk, .sender = link->state, .remote = exposed->word[0]};
     bulk->state = copy;
     copy->trial = trial_begin(&sm->trials, bulk->size, sm->exposed_sends);
-    /* Frames would wake the progress thread over and over, on a CPU that the program needs. And the
-     * sender of a message that could have been eager has decided against them. */
-    if (progress_thread_is_current() || bulk->size <= link->endpoint->eager_limit)
+    if (needs_one_copy(link->endpoint, bulk->size))
         trial_void(&copy->trial);
     else
         copy->is_offer = copy->trial.method == METHOD_PIPELINED && !sm->copy_is_forced;
