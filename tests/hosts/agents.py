@@ -20,7 +20,8 @@ NO_GRACE = ["--mca", "odls_base_sigkill_timeout", 0]
 def agent_of(host):
     """In a batch job the agent forks a witness of signals, which at first has the same name."""
     agent, = (pid for pid in processes_named("mpirun")
-              if f"SIMULATED_HOST={host}" in read_process(pid, "environ") and not is_being_born(pid))
+              if f"SIMULATED_HOST={host}" in read_process(pid, "environ")
+              and not is_being_born(pid))
     return agent
 
 

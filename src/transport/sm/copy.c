@@ -243,7 +243,9 @@ enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk 
     }
     *copy = (struct direct_copy){.bulk = bulk, .sender = link->state, .remote = exposed->word[0]};
     bulk->state = copy;
-    copy->trial = trial_begin(&sm->trials, bulk->size, sm->exposed_sends);
+    /* The later rank of an exchange has its receive matched before it has sent. */
+    copy->trial = trial_begin(&sm->trials, bulk->size, sm->exposed_sends || sm->was_exchange);
+    sm->was_exchange = sm->exposed_sends;
     if (needs_one_copy(link->endpoint, bulk->size))
         trial_void(&copy->trial);
     else
@@ -272,6 +274,7 @@ bool copy_expose(struct sluice_link *link, struct sluice_bulk *bulk, struct slui
     ticket->word[0] = (uintptr_t)bulk->buffer;
     bulk->state = sm;
     sm->exposed_sends++;
+    sm->was_exchange |= sm->trials.in_flight > 0;
     return sm->copy_is_allowed;
 }
 

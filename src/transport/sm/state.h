@@ -105,6 +105,7 @@ struct sm_endpoint {
     struct list copies;      /* those that the kernel is copying, or may have to */
     uint64_t records_in_use; /* a bit for each of the inbox's `copies` */
     int exposed_sends;
+    bool was_exchange; /* this rank has been sending during the latest large message to it */
     /* Kept for reuse, because an aligned allocation would add noticeably to a message's time. */
     struct direct_copy *spare_copy;
     uint64_t cookie;

@@ -26,7 +26,8 @@ static enum method rival_of(enum method method) {
 struct trial trial_begin(struct trials *trials, uint64_t size, bool is_exchange) {
     int64_t power = min64(63 - __builtin_clzll(size | 1), LENGTH_OF(*trials->contests) - 1);
     struct contest *contest = &trials->contests[is_exchange][power];
-    if (!contest->period && is_exchange && size >= LIKELY_DIRECT) contest->winner = METHOD_DIRECT;
+    if (!contest->period && is_exchange && size >= LIKELY_DIRECT)
+        contest->favourite = contest->winner = METHOD_DIRECT;
     /* Behind another message, a time would mostly be that of the queue. Those behind it go its way,
      * so that the two methods do not take time from each other. */
     if (trials->in_flight++)
@@ -41,8 +42,8 @@ struct trial trial_begin(struct trials *trials, uint64_t size, bool is_exchange)
     if (++contest->messages > METHOD_COUNT * RUNS_PER_METHOD)
         return (struct trial){.method = contest->winner};
     bool is_rival = contest->messages > RUNS_PER_METHOD;
-    return trials->timed = (struct trial){is_rival ? rival_of(contest->winner) : contest->winner,
-                                          contest, clock_ns()};
+    return trials->timed = (struct trial){
+               is_rival ? rival_of(contest->favourite) : contest->favourite, contest, clock_ns()};
 }
 
 static int fastest_first(const void *a, const void *b) {
@@ -64,11 +65,14 @@ void trial_end(struct trials *trials, struct trial trial, uint64_t size) {
     /* The fastest run does not count, since a pipeline whose sender had a head start looks faster
      * than it is. */
     float typical = contest->speeds[RUNS_PER_METHOD / 3];
-    if (trial.method == contest->winner)
-        contest->winners_speed = typical;
-    else if (runs == RUNS_PER_METHOD && typical > contest->winners_speed)
-        contest->winner = trial.method;
-    else if (runs == RUNS_TO_LOSE_CLEARLY &&
-             CLEAR_LEAD * contest->speeds[0] < contest->winners_speed)
+    if (trial.method == contest->favourite) {
+        /* An exchange's pipeline also costs the sender a copy, which is only partly timed here. */
+        contest->favourites_speed = typical * (trial.method == METHOD_DIRECT ? CLEAR_LEAD : 1);
+    } else if (runs == RUNS_PER_METHOD) {
+        contest->winner = typical > contest->favourites_speed ? trial.method : contest->favourite;
+    } else if (runs == RUNS_TO_LOSE_CLEARLY &&
+               CLEAR_LEAD * contest->speeds[0] < contest->favourites_speed) {
+        contest->winner = contest->favourite;
         contest->messages = METHOD_COUNT * RUNS_PER_METHOD;
+    }
 }
