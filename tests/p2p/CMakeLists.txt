@@ -38,3 +38,7 @@ endforeach()
 sluice_test_program(bursts)
 sluice_test(bursts ${SLUICE_BIN}/mpirun -n 2 --mca pml_stall_detection false
     ${CMAKE_CURRENT_BINARY_DIR}/bursts)
+
+sluice_test_program(sender_away)
+sluice_test(sender_away ${SLUICE_BIN}/mpirun -n 2 --mca mpi_yield_when_idle 0
+    ${CMAKE_CURRENT_BINARY_DIR}/sender_away)

@@ -167,7 +167,7 @@ static int give_to_each(struct shm_task *task, struct shm_round round,
                         const struct shm_operands *readers, int64_t room) {
     struct shm_group *shm = task->shm;
     const struct blocks *in = &task->call->in;
-    int64_t largest = shm_largest_block(room, shm->size - 1);
+    int64_t largest = shm_largest_block(room, max64(shm->size - 1, 1));
     int64_t start = shm->size * (int64_t)sizeof(struct block_entry), total = start;
     for (int member = 0; member < shm->size; member++)
         if (member != shm->rank && block_size(in, member) <= largest)
