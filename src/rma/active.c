@@ -5,6 +5,7 @@
 #include "base/tolerate.h"
 #include "boot/peer.h"
 #include "coll/coll.h"
+#include "config/parameters.h"
 #include "p2p/channel.h"
 #include "p2p/p2p.h"
 #include "rma/epoch.h"
@@ -47,6 +48,12 @@ static int epoch_group_make(struct window *window, const struct group *group,
     return MPI_SUCCESS;
 }
 
+/* The checker's notes of an epoch's accesses must reach the target before the epoch's end does, so
+ * in a checked job the signals are messages too. */
+static bool signals_by_counts(const struct target *member) {
+    return member->control && !parameters.mpi_check;
+}
+
 /* The signals that one neighbour has given another. Only the giver writes the count, which may
  * wrap, since it is never more than one epoch ahead. */
 static _Atomic uint8_t *signal_count(const struct window *window, const struct target *from,
@@ -59,7 +66,7 @@ static void epoch_group_expect(struct window *window, struct epoch_group *member
                                enum epoch_signal kind) {
     members->awaited = kind;
     for (struct epoch_member *p = members->list; p < members->list + members->count; p++) {
-        if (p->target->control)
+        if (signals_by_counts(p->target))
             p->target->signals_due[kind]++;
         else
             p->signal = window_start_receive(window, buffer_of_bytes(NULL, 0), p->target->rank,
@@ -70,7 +77,7 @@ static void epoch_group_expect(struct window *window, struct epoch_group *member
 /* False if the member is lost. Release: all that this process has done to the window's memory. */
 static bool give_signal(struct window *window, const struct target *to, enum epoch_signal kind,
                         struct doorbell_batch *sleepers) {
-    if (!to->control)
+    if (!signals_by_counts(to))
         return window_send(window, buffer_of_bytes(NULL, 0), to->rank, TAG_SIGNAL + (int)kind,
                            NULL);
     int peer = window->lock_users.peers[to->slot];
