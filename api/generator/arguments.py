@@ -200,8 +200,6 @@ class Argument:
             crossing.on_success = self._each([f"if ({core}) {user} = {self._outward(core)};"])
         elif widens or self.kind.conversion:
             crossing = self._scratch(pointer)
-            if self.kind.conversion == "request":  # programs test the same many over and over
-                crossing.checks.append('_Pragma("GCC unroll 4")')
             crossing.checks += self._each([f"{core} = {self._inward(user)};", *checks])
             if direction == "inout":
                 crossing.always = self._each([f"if (!{core}) {user} = {self._outward('NULL')};"])

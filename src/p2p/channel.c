@@ -74,9 +74,8 @@ static enum need assess(struct engine *engine) {
     list_for_each (node, &channel->links)
         if (link_is_used(link_at(node)) && !is_flushed(link_at(node))) return NEED_ANSWERS;
     enum need need = NEED_NOTHING;
-    for (size_t i = 0; i < channel->matchers.capacity; i++) {
-        const struct matcher *matcher = channel->matchers.slots[i].value;
-        if (!matcher || !matcher_has_receives(matcher)) continue;
+    map_for_each (struct matcher, matcher, &channel->matchers) {
+        if (!matcher_has_receives(matcher)) continue;
         if (!context_is_programs(matcher->context)) return NEED_ANSWERS;
         need = NEED_LOOKS;
     }

@@ -45,11 +45,8 @@ bool p2p_has_work(void) {
 
 static int count_library_steps(const struct channel *channel) {
     int steps = channel->library_rendezvous + channel->shm_waits;
-    for (size_t i = 0; i < channel->matchers.capacity; i++) {
-        struct matcher *matcher = channel->matchers.slots[i].value;
-        if (matcher && !context_is_programs(matcher->context))
-            steps += matcher_count_posted(matcher);
-    }
+    map_for_each (struct matcher, matcher, &channel->matchers)
+        if (!context_is_programs(matcher->context)) steps += matcher_count_posted(matcher);
     return steps;
 }
 

@@ -282,7 +282,7 @@ static NOINLINE bool pack_and_send_at_once(struct team *team, const struct buffe
         buffer_is_on_device(data) || buffer_cpu_address(data, 0, &bytes))
         return false;
     buffer_pack(data, 0, packed, size);
-    return send_at_once(team, buffer_of_bytes(packed, size), rank, tag, mode);
+    return p2p_try_send(team, buffer_of_bytes(packed, size), rank, tag);
 }
 
 static NOINLINE int send_and_wait(struct team *team, const struct buffer *data, int rank, int tag,

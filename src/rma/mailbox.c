@@ -167,7 +167,7 @@ static bool offer_is_answered(const struct mailbox_offer *offer) {
 /* A process that nobody has reaped still takes a signal, so that test alone is not enough in a job
  * that goes on after a death. */
 static bool has_died(const struct mailbox_offer *offer) {
-    int peer = offer->window->lock_users.peers[offer->target->slot];
+    int peer = window_peer(offer->window, offer->target->rank);
     return segment_user_is_gone(peer_local_rank(peer)) ||
            (kill(offer->target->pid, 0) && errno == ESRCH);
 }
