@@ -156,6 +156,10 @@ class Body:
         if _needs_world(function):
             lines.append(f"if (unlikely(!world_is_active())) "
                          f"return fail({_NO_OWNER[function.errors]}, world_require());")
+        if "shortcut" in function.flags:
+            given = ", ".join(f"user_{p.name}" for p in function.parameters)
+            lines += [f"if (!job_is_observed() && shortcut_{function.name.lower()}({given})) {{",
+                      *indent(["call_leave();", "return MPI_SUCCESS;"]), "}"]
         lines += self._arguments() + self._locate_buffers()
         if "starts" in function.flags:
             lines.append(f"if (!is_only_library()) return fail({self.owner}, MPI_ERR_ABI);")
@@ -188,10 +192,11 @@ def _definitions(signature: Signature, area: Area, abi: str) -> list[str]:
 
 
 def c_binding(area: Area, abi: str) -> str:
+    shortcuts = ["binding/shortcuts.h"] * any("shortcut" in f.flags for f in area.functions)
     return join_lines([
         f"/* The {abi} ABI's binding of api/functions/{area.name}.api. {NOTICE} */",
         '#include "binding/binding.h"', "",
-        *(f'#include "{header}"' for header in area.includes), "",
+        *(f'#include "{header}"' for header in shortcuts + area.includes), "",
         "/* A core call need not use every argument. */",
         *(f'#pragma GCC diagnostic ignored "-Wunused-{what}"'
           for what in ("parameter", "variable", "but-set-variable")),

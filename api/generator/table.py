@@ -9,8 +9,8 @@ from pathlib import Path
 
 from .kinds import KINDS, Form, Kind
 
-FLAGS = {"anytime", "unlocked", "starts", "goes_on", "c_only", "mpi1", "removed", "foreign",
-         "mpich"}
+FLAGS = {"anytime", "unlocked", "starts", "goes_on", "shortcut", "c_only", "mpi1", "removed",
+         "foreign", "mpich"}
 _NOT_FOR_THE_CORE = {"extra_state", "varargs", "argc_pointer", "argv_pointer", "any_comm"}
 _PARAMETER = re.compile(r"(?:(out|inout|ref) )?(\w+)(?::([\w|]+))?(\?)?(?:\[(.+)\])?")
 

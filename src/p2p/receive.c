@@ -205,8 +205,10 @@ SHORT_PATH bool receive_on_eager(struct link *link, const struct sluice_frame *f
     receive->request.status.source = source;
     receive->request.status.tag = tag;
     receive->request.status.bytes = size;
+    struct engine *engine = link->channel->engine;
+    engine->none_has_ended = false;
     copy_short(place, payload, size);
-    return &receive->request != link->channel->engine->awaited;
+    return &receive->request != engine->awaited;
 }
 
 /* Where the receive's next `length` bytes go; NULL if they need unpacking, or are cut. */

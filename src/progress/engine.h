@@ -51,6 +51,7 @@ struct engine {
     struct list waiters;
     struct waiter *leader; /* the one that polls; the others park */
     const void *awaited;   /* the request that a blocking call wants, so a poll can stop at it */
+    bool none_has_ended;   /* a request that completes clears it; see binding/shortcuts.h */
     uint64_t wait_count;
     int64_t sleeps;
     /* The other channels on which this one's waiting thread has lately found work. */

@@ -60,6 +60,7 @@ static inline channel_set request_scope(const struct request *request) {
 /* The operation is over, and `status` is filled in. The request may be freed by this call. */
 static inline void request_complete(struct request *request) {
     request->state = REQUEST_COMPLETE;
+    object_engine(&request->object)->none_has_ended = false;
     if (request->on_complete) request->on_complete(request);
 }
 
