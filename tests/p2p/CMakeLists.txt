@@ -12,6 +12,7 @@ sluice_mpi_test(partitioned 2)
 sluice_mpi_test(partitions_leave 2)
 sluice_mpi_test(persistent 2)
 sluice_mpi_test(probe 3)
+sluice_mpi_test(repeated_tests 2)
 sluice_mpi_test(self_and_null 2)
 sluice_mpi_test(send_modes 2)
 sluice_mpi_test(sendrecv 1 2 5)
@@ -38,6 +39,9 @@ endforeach()
 sluice_test_program(bursts)
 sluice_test(bursts ${SLUICE_BIN}/mpirun -n 2 --mca pml_stall_detection false
     ${CMAKE_CURRENT_BINARY_DIR}/bursts)
+
+sluice_test_program(ring_rewinds)
+sluice_test(ring_rewinds ${SLUICE_BIN}/mpirun -n 2 ${CMAKE_CURRENT_BINARY_DIR}/ring_rewinds)
 
 sluice_test_program(sender_away)
 sluice_test(sender_away ${SLUICE_BIN}/mpirun -n 2 --mca mpi_yield_when_idle 0

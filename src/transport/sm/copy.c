@@ -28,6 +28,9 @@ enum {
     SMALLEST_CHUNK = 64 << 10, /* below this the system call's own cost shows */
     LARGEST_CHUNK = 4 << 20,   /* above this other messages would wait long for a poll */
     CHUNK_LIMIT = UINT16_MAX,
+    /* With the buffers of both directions, this overflows a core's own cache. One copy then beats
+     * two, by more than a trial shows: the pipeline also evicts the program's data. */
+    LARGE_EXCHANGE = 768 << 10,
     PATIENCE_NS = 20000, /* for the answer to an offer, from a sender that is silent meanwhile */
     MOST_PATIENCE_NS = 1000000, /* since the frames in a shared ring may be others' */
 };
@@ -48,7 +51,7 @@ struct direct_copy {
     struct list node; /* in the endpoint's `copies`, unless it travels in frames */
     struct sluice_bulk *bulk;
     struct sm_peer *sender;
-    uint64_t remote;
+    uint64_t remote, chunk_size;
     struct shared_copy *shared; /* `alone`, if the sender does not help */
     struct trial trial;
     bool is_offer, has_arrived;
@@ -58,13 +61,13 @@ struct direct_copy {
     struct shared_copy alone;
 };
 
-static uint64_t chunk_size(uint64_t size) {
+static uint64_t shared_chunk_size(uint64_t size) {
     int64_t wanted = min64(max64(size / CHUNKS_WANTED, SMALLEST_CHUNK), LARGEST_CHUNK);
     return round_up(max64(wanted, size / CHUNK_LIMIT + 1), SMALLEST_CHUNK);
 }
 
-static uint16_t chunk_count(uint64_t size) {
-    return (size + chunk_size(size) - 1) / chunk_size(size);
+static uint16_t chunk_count(uint64_t size, uint64_t chunk_size) {
+    return (size + chunk_size - 1) / chunk_size;
 }
 
 typedef ssize_t kernel_copy(pid_t, const struct iovec *, unsigned long, const struct iovec *,
@@ -81,10 +84,10 @@ static bool move_bytes(kernel_copy *move, struct sm_peer *peer, void *local, uin
 }
 
 static bool move_chunk(kernel_copy *move, struct sm_peer *peer, struct sluice_bulk *bulk,
-                       uint64_t remote, uint16_t chunk) {
-    uint64_t offset = chunk * chunk_size(bulk->size);
+                       uint64_t remote, uint64_t chunk_size, uint16_t chunk) {
+    uint64_t offset = chunk * chunk_size;
     return move_bytes(move, peer, (char *)bulk->buffer + offset, remote + offset,
-                      min64(chunk_size(bulk->size), bulk->size - offset));
+                      min64(chunk_size, bulk->size - offset));
 }
 
 /* Across namespaces a pid can name another process, so first read a number that only it has. */
@@ -159,12 +162,14 @@ static bool advance(struct direct_copy *copy) {
     if (claim_chunk(shared, claims_of(shared).turn, FRONT, &chunk)) {
         copy->is_offer = false;
         if (copy->sender->reach != REACH_GRANTED ||
-            !move_chunk(process_vm_readv, copy->sender, copy->bulk, copy->remote, chunk))
+            !move_chunk(process_vm_readv, copy->sender, copy->bulk, copy->remote, copy->chunk_size,
+                        chunk))
             atomic_store_explicit(&shared->failed, true, memory_order_relaxed);
         return true;
     }
     if (copy->is_offer) return false;
-    uint32_t taken_by_sender = chunk_count(copy->bulk->size) - claims_of(shared).back;
+    uint32_t taken_by_sender =
+        chunk_count(copy->bulk->size, copy->chunk_size) - claims_of(shared).back;
     /* Acquire: the sender's chunks, and `failed`. */
     if (atomic_load_explicit(&shared->helped, memory_order_acquire) != taken_by_sender)
         return false;
@@ -201,7 +206,11 @@ static struct shared_copy *take_record(struct sm_endpoint *sm, struct direct_cop
 
 static enum sluice_bulk_plan start(struct direct_copy *copy, struct sluice_ticket *reply) {
     struct sm_endpoint *sm = copy->sender->sm;
-    uint16_t chunks = chunk_count(copy->bulk->size);
+    uint64_t size = copy->bulk->size;
+    /* In an even exchange the sender has as much to read, so chunks would only add system calls. */
+    bool is_whole = !copy->is_offer && size <= LARGEST_CHUNK && size <= 2 * sm->exchange_size;
+    copy->chunk_size = is_whole ? LARGEST_CHUNK : shared_chunk_size(size);
+    uint16_t chunks = chunk_count(size, copy->chunk_size);
     struct shared_copy *shared = copy->shared =
         chunks > 1 || copy->is_offer ? take_record(sm, copy) : &copy->alone;
     copy->is_offer &= shared != &copy->alone;
@@ -223,9 +232,9 @@ static enum sluice_bulk_plan start(struct direct_copy *copy, struct sluice_ticke
 /* The pipeline gains only by keeping two cores busy, and the progress thread and the ranks of a
  * crowded host have none to spare. The sender of a message that could have been eager has decided
  * against it already. */
-static bool needs_one_copy(const struct sluice_endpoint *endpoint, uint64_t size) {
-    return progress_thread_is_current() || endpoint_engine(endpoint)->is_crowded ||
-           size <= endpoint->eager_limit;
+static bool needs_one_copy(const struct sm_endpoint *sm, uint64_t size) {
+    return progress_thread_is_current() || endpoint_engine(sm->endpoint)->is_crowded ||
+           size <= sm->endpoint->eager_limit || sm->exchange_size >= LARGE_EXCHANGE;
 }
 
 enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk *bulk,
@@ -246,7 +255,7 @@ enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk 
     /* The later rank of an exchange has its receive matched before it has sent. */
     copy->trial = trial_begin(&sm->trials, bulk->size, sm->exposed_sends || sm->was_exchange);
     sm->was_exchange = sm->exposed_sends;
-    if (needs_one_copy(link->endpoint, bulk->size))
+    if (needs_one_copy(sm, bulk->size))
         trial_void(&copy->trial);
     else
         copy->is_offer = copy->trial.method == METHOD_PIPELINED && !sm->copy_is_forced;
@@ -257,7 +266,7 @@ enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk 
 void copy_release(struct sluice_endpoint *endpoint, struct sluice_bulk *bulk) {
     struct sm_endpoint *sm = endpoint->state;
     if (bulk->state == sm) {
-        sm->exposed_sends--;
+        if (--sm->exposed_sends == 0) sm->exchange_size = 0;
         return;
     }
     struct direct_copy *copy = bulk->state;
@@ -274,13 +283,14 @@ bool copy_expose(struct sluice_link *link, struct sluice_bulk *bulk, struct slui
     ticket->word[0] = (uintptr_t)bulk->buffer;
     bulk->state = sm;
     sm->exposed_sends++;
+    sm->exchange_size += bulk->size;
     sm->was_exchange |= sm->trials.in_flight > 0;
     return sm->copy_is_allowed;
 }
 
 /* False if the receiver has started to copy. It orders nothing, since the data goes in frames. */
-static bool accept_offer(struct shared_copy *shared, uint32_t turn, uint64_t size) {
-    union chunk_claims untouched = {{turn, 0, chunk_count(size)}}, whole = {{turn, 0, 0}};
+static bool accept_offer(struct shared_copy *shared, uint32_t turn, uint16_t chunks) {
+    union chunk_claims untouched = {{turn, 0, chunks}}, whole = {{turn, 0, 0}};
     return atomic_compare_exchange_strong_explicit(&shared->claims, &untouched.word, whole.word,
                                                    memory_order_relaxed, memory_order_relaxed);
 }
@@ -291,15 +301,18 @@ bool copy_send(struct sluice_link *link, struct sluice_bulk *bulk,
     const struct sm_endpoint *sm = receiver->sm;
     struct shared_copy *shared = &receiver->inbox->copies[reply->word[REPLY_RECORD] % INBOX_COPIES];
     uint32_t turn = reply->word[REPLY_TURN];
+    uint64_t chunk_size = shared_chunk_size(bulk->size);
     /* The progress thread leaves the work to the receiver, since the program needs this CPU. */
     bool takes_part = !progress_thread_is_current();
-    if (takes_part && reply->word[REPLY_IS_OFFER] && accept_offer(shared, turn, bulk->size))
+    if (takes_part && reply->word[REPLY_IS_OFFER] &&
+        accept_offer(shared, turn, chunk_count(bulk->size, chunk_size)))
         return false;
     uint16_t chunk;
     /* A rank with messages of its own to read does that instead: it leaves them in its cache. */
     while (takes_part && list_is_empty(&sm->copies) && !sm->must_copy_alone &&
            can_reach(receiver) && claim_chunk(shared, turn, BACK, &chunk)) {
-        if (!move_chunk(process_vm_writev, receiver, bulk, reply->word[REPLY_ADDRESS], chunk))
+        if (!move_chunk(process_vm_writev, receiver, bulk, reply->word[REPLY_ADDRESS], chunk_size,
+                        chunk))
             atomic_store_explicit(&shared->failed, true, memory_order_relaxed);
         /* Release: the chunk, and `failed`. */
         atomic_fetch_add_explicit(&shared->helped, 1, memory_order_release);

@@ -15,11 +15,6 @@ static bool is_named_by_the_living(const struct sm_endpoint *sm, uint32_t slot) 
     return false;
 }
 
-/* Acquire: the claimants' `latest_claim`. */
-static position claimed_of(const struct ring_reader *reader) {
-    return atomic_load_explicit(&reader->ring->claimed, memory_order_acquire);
-}
-
 static bool skip_abandoned_slot(struct poller *poller) {
     struct sm_endpoint *sm = container_of(poller, struct sm_endpoint, mender);
     struct ring_reader *reader = sm->readers;
@@ -30,9 +25,7 @@ static bool skip_abandoned_slot(struct poller *poller) {
     }
     if (is_named_by_the_living(sm, slot) || slot_is_filled(reader->next, reader->consumed))
         return false;
-    /* The slot's lines come back with the next long frame, or now if no frame follows. */
-    position claimed = claimed_of(reader);
-    if (slots_at(claimed) == slot + 1) reader_move_to(reader, claimed - ONE_SLOT);
+    /* The slot's lines come back with the next long frame, or once the ring is empty. */
     receive_skip(sm, reader);
     return true;
 }
@@ -58,7 +51,9 @@ static void free_private_ring(struct sm_endpoint *sm, int ring) {
 void sm_mend(struct sluice_endpoint *endpoint) {
     struct sm_endpoint *sm = endpoint->state;
     for (int ring = 0; ring < PRIVATE_RINGS; ring++) free_private_ring(sm, ring);
-    sm->doubtful_until = slots_at(claimed_of(sm->readers));
+    /* Acquire: the claimants' `latest_claim`. */
+    sm->doubtful_until =
+        slots_at(atomic_load_explicit(&sm->readers->ring->claimed, memory_order_acquire));
     poller_remove(endpoint_engine(endpoint), &sm->mender);
     sm->mender = (struct poller){.poll = skip_abandoned_slot, .arm = stay_awake};
     poller_add(endpoint_engine(endpoint), &sm->mender);

@@ -14,6 +14,8 @@ enum {
     BATCH_SLOTS = 8,
     PREFETCH_POLLS = 128,
     STEADY_FRAMES = 8,
+    REWIND_LINES = RING_LINES / 4, /* more than any frame has */
+    LINES_PER_LOOK = PAGE / CACHE_LINE,
 };
 
 static bool refuse(struct sm_peer *to) {
@@ -21,13 +23,29 @@ static bool refuse(struct sm_peer *to) {
     return false;
 }
 
+/* Where the next frame starts. A ring that is found empty skips to its first line, so that it takes
+ * only as much cache and memory as is ever in it at once. All before the new start is then free. */
+static ALWAYS_INLINE position frame_start(struct ring *ring, position tail, uint32_t length) {
+    uint32_t line = lines_at(tail) % RING_LINES;
+    /* Acquire: the reader has finished with the space that this rank overwrites. */
+    if (likely(line % LINES_PER_LOOK + lines_for(length) < LINES_PER_LOOK) || line < REWIND_LINES ||
+        atomic_load_explicit(&ring->freed, memory_order_acquire) != tail)
+        return tail;
+    return slots_at(tail) * ONE_SLOT + (uint32_t)(lines_at(tail) + RING_LINES - line);
+}
+
+static void note_freed(struct sm_peer *to, position freed) {
+    to->known_freed = freed;
+    to->slot_limit = slots_at(freed) + RING_SLOTS;
+}
+
 /* Takes a slot of the private ring, and lines for `length` bytes. */
 static bool take_private(struct sm_peer *to, uint32_t length) {
-    position after = position_after(to->tail, length);
+    position start = frame_start(to->ring, to->tail, length), after = position_after(start, length);
+    if (start != to->tail) note_freed(to, start);
     if (unlikely(!ring_has_room(after, to->known_freed))) {
-        /* Acquire: the reader has finished with the space that this rank overwrites. */
-        to->known_freed = atomic_load_explicit(&to->ring->freed, memory_order_acquire);
-        to->slot_limit = slots_at(to->known_freed) + RING_SLOTS;
+        /* Acquire: as above. */
+        note_freed(to, atomic_load_explicit(&to->ring->freed, memory_order_acquire));
         if (!ring_has_room(after, to->known_freed)) return refuse(to);
     }
     to->tail = after;
@@ -38,6 +56,8 @@ static bool take_private(struct sm_peer *to, uint32_t length) {
 /* Acquire, here and on `known_freed`: the reader has finished with the space that we overwrite. */
 static NOINLINE bool has_made_room(struct ring *ring, position after, position before) {
     position freed = atomic_load_explicit(&ring->freed, memory_order_acquire);
+    /* An empty ring has all its lines free, also those that a rank has claimed and died with. */
+    if (slots_at(freed) == slots_at(before)) freed = before;
     if (ring_has_room(after, freed)) {
         atomic_store_explicit(&ring->known_freed, freed, memory_order_release);
         return true;
@@ -51,9 +71,10 @@ static bool claim_shared(struct sm_peer *to, uint32_t length, position *end) {
     struct ring *ring = &to->inbox->shared_ring;
     cpu_prefetch_for_write(
         &ring->claimed); /* so that the load does not fetch it only to share it */
-    position before = atomic_load_explicit(&ring->claimed, memory_order_relaxed), after;
+    position before = atomic_load_explicit(&ring->claimed, memory_order_relaxed), start, after;
     do {
-        after = position_after(before, length);
+        start = frame_start(ring, before, length);
+        after = position_after(start, length);
         position known_freed = atomic_load_explicit(&ring->known_freed, memory_order_acquire);
         if (unlikely(!ring_has_room(after, known_freed)) && !has_made_room(ring, after, before)) {
             /* It may have named a slot and lost the race for it. */
@@ -66,6 +87,7 @@ static bool claim_shared(struct sm_peer *to, uint32_t length, position *end) {
         /* Release: `latest_claim`. The stamp, not the claim, publishes the frame. */
     } while (!atomic_compare_exchange_weak_explicit(&ring->claimed, &before, after,
                                                     memory_order_release, memory_order_relaxed));
+    if (start != before) atomic_store_explicit(&ring->known_freed, start, memory_order_release);
     *end = after;
     return true;
 }
