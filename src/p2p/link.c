@@ -150,18 +150,17 @@ static void drop_first_control(struct link *link) {
 
 static bool flush_congested(struct poller *poller);
 
-static void set_congested(struct link *link, bool congested) {
-    struct channel *channel = link->channel;
-    if (congested == link_is_congested(link)) return;
-    channel->congestion_poller.poll = flush_congested;
-    if (list_is_empty(&channel->congested))
-        poller_add(channel->engine, &channel->congestion_poller);
-    if (congested)
-        list_append(&channel->congested, &link->congestion);
-    else
-        list_remove(&link->congestion);
-    if (list_is_empty(&channel->congested))
-        poller_remove(channel->engine, &channel->congestion_poller);
+static void join_congested(struct link *link) {
+    if (!link_is_congested(link)) list_append(&link->channel->congested, &link->congestion);
+}
+
+/* Call once the list has changed. The poller has a function only while the engine has it. */
+static void fit_congestion_poller(struct channel *channel) {
+    struct poller *poller = &channel->congestion_poller;
+    bool is_needed = !list_is_empty(&channel->congested);
+    if (is_needed == (poller->poll != NULL)) return;
+    poller->poll = is_needed ? flush_congested : NULL;
+    (is_needed ? poller_add : poller_remove)(channel->engine, poller);
 }
 
 /* True if everything has gone. */
@@ -176,9 +175,10 @@ static bool push(struct link *link) {
 void link_flush(struct link *link) {
     if (link->is_closed) return;
     /* Marked first, so that a send made by a completion callback joins the queue. */
-    set_congested(link, true);
+    join_congested(link);
     if (push(link) && list_is_empty(&link->controls) && list_is_empty(&link->messages))
-        set_congested(link, false);
+        list_remove(&link->congestion);
+    fit_congestion_poller(link->channel);
 }
 
 static bool flush_congested(struct poller *poller) {
@@ -211,7 +211,8 @@ void link_post(struct link *link, struct sluice_frame frame, const void *payload
     control->frame = frame;
     copy_bytes(control->payload, payload, frame.length);
     list_append(&link->controls, &control->node);
-    set_congested(link, true);
+    join_congested(link);
+    fit_congestion_poller(link->channel);
 }
 
 void link_silence(struct link *link) {
@@ -221,7 +222,8 @@ void link_silence(struct link *link) {
     link->send = refuse;
     list_remove(&link->unwired);
     while (!list_is_empty(&link->controls)) drop_first_control(link);
-    set_congested(link, false);
+    list_remove(&link->congestion);
+    fit_congestion_poller(link->channel);
 }
 
 void link_cut(struct link *link) {

@@ -113,8 +113,9 @@ void idle_after_test(struct engine *engine) {
         pace->tests_to_skip = (int)min64(beyond * beyond / 4, MOST_TESTS_PER_YIELD);
 }
 
-void wait_yield_first(struct engine *engine) {
-    if (!engine->untimed_yields_left || call_has_duty(~0U)) return;
+bool wait_yield_first(struct engine *engine) {
+    if (!engine->untimed_yields_left || call_has_duty(~0U)) return false;
     engine->untimed_yields_left--;
     sched_yield();
+    return true;
 }

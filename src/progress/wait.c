@@ -136,6 +136,10 @@ struct idleness {
 
 /* True if something turned up meanwhile. */
 static bool give_up_cpu(struct engine *engine, struct waiter *waiter, struct idleness *idle) {
+    if (!idle->yields && wait_yield_first(engine)) {
+        idle->yields++;
+        return false;
+    }
     int64_t now = clock_ns();
     if (!waiter->since_ns) waiter->since_ns = now;
     if (!idle->since_ns) idle->since_ns = now;

@@ -44,10 +44,9 @@ static ALWAYS_INLINE bool wait_briefly(const struct engine *engine, bool (*is_ov
     return true;
 }
 
-/* Yields once before a wait that only another rank's store can end. Where ranks outnumber CPUs that
- * is mostly enough, and spares this rank the cache and TLB misses of the wait loop. It may do
- * nothing. */
-void wait_yield_first(struct engine *engine);
+/* The first yield of a wait. Where ranks outnumber CPUs that is mostly enough, and spares this rank
+ * the cache and TLB misses of the clock and the rest of the wait loop. False if it did nothing. */
+bool wait_yield_first(struct engine *engine);
 
 /* Polls the channel once, and now and then the others; true if anything happened. */
 bool progress_poll(struct engine *engine);
