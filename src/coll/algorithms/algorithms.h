@@ -16,10 +16,11 @@ enum {
     SMALL_BLOCK = 1024, /* up to here, blocks are gathered and scattered through the tree */
     TINY_BLOCK = 256,   /* up to here, an all-to-all forwards blocks to save messages */
     LARGEST_EAGER_REDUCE = 65536,
-    LARGE_REDUCTION = 16384, /* from here, members each reduce a piece of the vector */
-    LARGE_PIECE = 16384,     /* from here, a piece is worth a message of its own */
-    LARGE_BCAST = 65536,     /* from here, a broadcast goes in segments */
-    FEW_MEMBERS = 8,         /* up to here, dealing with each directly beats forwarding */
+    LARGE_REDUCTION = 16384,  /* from here, members each reduce a piece of the vector */
+    LARGE_PIECE = 16384,      /* from here, a piece is worth a message of its own */
+    LARGE_BCAST = 65536,      /* from here, a broadcast goes in segments */
+    LARGEST_SHM_SCAN = 65536, /* beyond this, messages carry a scan on one host too */
+    FEW_MEMBERS = 8,          /* up to here, dealing with each directly beats forwarding */
 };
 
 /* Whether to take the algorithm `name`: as its parameter says, unless that is "auto". */

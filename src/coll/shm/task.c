@@ -17,9 +17,8 @@ enum {
     ROOT_READS_ALL = 256 << 10,
     /* In a tree they do so up to this size of one operand too, by the cache model. */
     LEADER_READS_ALL = 1 << 10,
-    /* Beyond these, messages take fewer rounds, and may be copied only once. */
+    /* Beyond this, messages take fewer rounds, and may be copied only once. */
     LARGEST_ALLTOALL = 8 * SHM_CELL_SIZE,
-    LARGEST_SCAN = 64 << 10,
     /* Some programs count on a user's operation getting these whole, as it does with messages. */
     WHOLE_ALLREDUCE = (16 << 10) - 1,
     WHOLE_REDUCE = 64 << 10,
@@ -62,7 +61,7 @@ bool shm_supports(const struct collective *call, int size) {
                out->type->size * size <= SHM_CELL_SIZE;
     case COLL_SCAN:
     case COLL_EXSCAN:
-        return out->count * reduction_item_size(call->op, out->type) <= LARGEST_SCAN &&
+        return out->count * reduction_item_size(call->op, out->type) <= LARGEST_SHM_SCAN &&
                !shm_leaves_scans();
     default:
         return true;
