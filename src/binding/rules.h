@@ -80,15 +80,6 @@ static inline bool is_unused_buffer(const void *base, int rank) {
     return true;
 }
 
-/* Whether MPI_Sendrecv has been called for what MPI_Sendrecv_replace does. Two different datatypes
- * may well pick disjoint parts of one array. */
-static inline bool is_replacing(const void *sendbuf, const struct datatype *sendtype,
-                                const void *recvbuf, const struct datatype *recvtype) {
-    if (likely(sendbuf != recvbuf) || sendtype != recvtype) return false;
-    tolerate("sendbuf and recvbuf are the same memory; use MPI_Sendrecv_replace");
-    return true;
-}
-
 static inline bool is_in_place(const struct comm *comm, const void *buffer) {
     return buffer == MPI_IN_PLACE && !team_is_inter(&comm->messages);
 }

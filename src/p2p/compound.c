@@ -1,5 +1,6 @@
 #include "p2p/compound.h"
 
+#include "base/tolerate.h"
 #include "p2p/buffered.h"
 #include "p2p/failure.h"
 #include "request/completion.h"
@@ -160,8 +161,18 @@ static COLD void give_up(struct request *parts[LEGS]) {
     failure_give_up(parts[RECEIVING]);
 }
 
+static bool moves_data(const struct leg *leg) {
+    return leg->rank != MPI_PROC_NULL && buffer_size(&leg->data) > 0;
+}
+
 int compound_sendrecv(struct comm *comm, struct leg send, struct leg receive,
                       struct status *status) {
+    /* Two different datatypes may well pick disjoint parts of one array. */
+    if (unlikely(buffers_coincide(&send.data, &receive.data)) && moves_data(&send) &&
+        moves_data(&receive)) {
+        tolerate("sendbuf and recvbuf are the same memory; use MPI_Sendrecv_replace");
+        return compound_sendrecv_replace(comm, send, receive, status);
+    }
     if (p2p_try_send(&comm->messages, send.data, send.rank, send.tag))
         return p2p_recv(&comm->messages, receive.data, receive.rank, receive.tag, status);
     struct request *parts[LEGS] = {NULL};

@@ -56,6 +56,15 @@ static void interleaved_columns(void) {
     MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
 }
 
+/* One side of each of these exchanges moves nothing. */
+static void one_buffer_for_both_sides(void) {
+    int word = world_rank, to = world_rank == 0 ? 1 : MPI_PROC_NULL;
+    MPI_Sendrecv(NULL, 0, MPI_INT, next, 4, NULL, 0, MPI_INT, previous, 4, WORLD, IGNORE);
+    MPI_Sendrecv(&word, 1, MPI_INT, to, 4, &word, 1, MPI_INT, world_rank == 1 ? 0 : MPI_PROC_NULL,
+                 4, WORLD, IGNORE);
+    EXPECT_EQUAL(word, world_rank == 1 ? 0 : world_rank);
+}
+
 static void equal_signatures(void) {
     struct {
         double value;
@@ -158,6 +167,7 @@ int main(void) {
     completed_out_of_order();
     probed_and_cancelled();
     interleaved_columns();
+    one_buffer_for_both_sides();
     equal_signatures();
     buffers_that_are_free_again();
     varied_collectives();

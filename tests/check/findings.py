@@ -169,6 +169,12 @@ class Findings(unittest.TestCase):
                                       r"rank 0 with tag 9 on MPI_COMM_WORLD; .*\n$")
         self.assertIn("in a collective on MPI_COMM_WORLD", run("root").stderr)
 
+    def test_a_mistake_found_in_the_background_is_named_at_its_wait(self):
+        run("longer", "--check-json", self.file)
+        (finding,) = (finding for finding in json.loads(self.file.read_text())["findings"]
+                      if finding["kind"] == "tolerated")
+        self.assertEqual({call["place"] for call in finding["calls"]}, places("longer"))
+
     def test_a_bad_partition_is_named(self):
         self.assertIn("partition is -17", run("partition").stderr)
 

@@ -220,6 +220,16 @@ static void aliased(void) {
     MPI_Allreduce(data, data, 1, MPI_INT, MPI_SUM, WORLD); // aliased
 }
 
+/* The broadcast ends during the receive, and the mistake is not the receive's. */
+static void longer(void) {
+    if (world_rank == 0) MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, IGNORE);
+    MPI_Ibcast(data, 1 + world_rank, MPI_INT, 0, WORLD, &request);
+    if (world_rank == 1)
+        MPI_Sendrecv(NULL, 0, MPI_INT, 0, 0, NULL, 0, MPI_INT, 0, 0, WORLD, IGNORE);
+    MPI_Wait(&request, IGNORE); // longer
+    if (world_rank == 0) MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+}
+
 static void partition(void) {
     MPI_Psend_init(data, 2, 2, MPI_INT, !world_rank, 0, WORLD, MPI_INFO_NULL, &request);
     MPI_Start(&request);
@@ -238,6 +248,7 @@ int main(int argc, char **argv) {
         ROW(exposure),   ROW(shared),     ROW(unflushed),  ROW(fetched),   ROW(epoch),
         ROW(thread),     ROW(serialized), ROW(freed),      ROW(unstarted), ROW(unreceived),
         ROW(incomplete), ROW(leak),       ROW(race),       ROW(aliased),   ROW(partition),
+        ROW(longer),
     };
     EXPECT_EQUAL(argc, 2);
     test_begin_threads(strcmp(argv[1], "serialized") ? MPI_THREAD_FUNNELED : MPI_THREAD_SERIALIZED);

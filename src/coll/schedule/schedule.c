@@ -47,6 +47,8 @@ static const char *advice_on(int class) {
 
 int schedule_outcome(const struct schedule *schedule) {
     const struct schedule_failure *failure = &schedule->failure;
+    if (unlikely(schedule->fell_short))
+        tolerate("this rank's count in the broadcast is larger than the root's");
     if (likely(failure->cause == FAILURE_EXPLAINED)) return failure->class;
     if (failure->cause == FAILURE_TRANSFER)
         return error_raise(failure->class, "the collective's transfer with rank %d failed%s",
@@ -169,7 +171,6 @@ void schedule_note_relay(struct schedule *schedule, int64_t size, int64_t room) 
         fail(schedule, (struct schedule_failure){MPI_ERR_COUNT, FAILURE_SHORT, 0, room});
         return;
     }
-    tolerate("this rank's count in the broadcast is larger than the root's");
     schedule->fell_short = true;
     schedule->relayed_size = size;
 }

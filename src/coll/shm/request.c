@@ -23,7 +23,6 @@ static void advance(struct task *resume) {
     if (unlikely(progress_thread_is_current())) float_mode_set(self->float_mode);
     int error = shm_step_run(&self->step);
     if (error == SHM_AGAIN) return;
-    if (self->step.has_task && !error) shm_tolerate_short_bcast(&self->step.task);
     self->request.status.error = error;
     request_complete(&self->request);
 }
@@ -36,13 +35,19 @@ static void describe(struct request *request, struct wait_account *account) {
     shm_step_describe(step_of(request), account);
 }
 
+/* A mistake is named in the call that completes the request, whichever thread has found it. */
+static void settle(struct request *request) {
+    const struct shm_step *step = step_of(request);
+    if (step->has_task && !request->status.error) shm_tolerate_short_bcast(&step->task);
+}
+
 static void free_request(struct request *request) {
     shm_step_drop_call(step_of(request));
     free(request);
 }
 
 static const struct request_kind KIND = {
-    .free = free_request, .describe = describe, .hasten = hasten};
+    .free = free_request, .describe = describe, .hasten = hasten, .settle = settle};
 
 int shm_start(struct shm_group *shm, const struct collective *call, bool is_waiting,
               struct request **request) {
