@@ -30,7 +30,10 @@ class RandomPrograms(unittest.TestCase):
                     is_deadlocked = fate == "deadlocked"
                     self.assertEqual(job.returncode != 0, is_deadlocked, job.stderr)
                     self.assertEqual(job.stderr.count("deadlock:"), is_deadlocked, job.stderr)
-                    self.assertNotIn("stuck", job.stderr)
+                    self.assertNotIn("may be stuck", job.stderr)
+                    # A true cycle is reported first if the other ranks take seconds to join it.
+                    if not is_deadlocked:
+                        self.assertNotIn("stuck", job.stderr)
                     if fate == "safe":
                         self.assertNotIn("buffering", job.stderr)
 
