@@ -60,6 +60,8 @@ static ALWAYS_INLINE void copy_even(struct copy_side to, struct copy_side from, 
         copy_ends(to, from, size, 16, count);
     else if (size <= 64)
         copy_ends(to, from, size, 32, count);
+    else if (size <= 128)
+        copy_ends(to, from, size, 64, count);
     else
         for (int64_t i = 0; i < count; i++) memcpy(run_at(to, i), run_at(from, i), size);
 }

@@ -25,7 +25,8 @@
 #include <stdlib.h>
 
 enum {
-    SMALL_RUN = 32 << 10, /* longer runs are worth a system call each */
+    SMALL_RUN = 32 << 10,      /* longer runs are worth a system call each */
+    SMALL_LOCAL_RUN = 4 << 10, /* the same where such a call only copies to one host's cache */
     SAMPLED_RUNS = 16,
     SMALL_ACCESS = 64 << 10, /* is copied in about the time that waking a thread takes */
     NARROWEST_DOMAIN = 64 << 10,
@@ -230,7 +231,8 @@ static int summarize(struct io_access *access, struct access_summary *summary) {
     summary->low = view_range_address(range, range->begin);
     summary->high = view_range_address(range, range->end - 1) + 1;
     summary->ascending = range->ascending;
-    summary->has_small_runs = sampled < (int64_t)count * SMALL_RUN;
+    bool is_local = access->file->host_count == 1 && !access->file->hints.striping.unit;
+    summary->has_small_runs = sampled < (int64_t)count * (is_local ? SMALL_LOCAL_RUN : SMALL_RUN);
     return MPI_SUCCESS;
 }
 

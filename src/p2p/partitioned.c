@@ -6,14 +6,13 @@
  *
  *   packet:  | header | run | data | run | data | long run |      next message:  | data |
  *
- * A tiny partition gains by leaving at once only if the program then works on others. So a sender
+ * A small partition gains by leaving at once only if the program then works on others. So a sender
  * that marked all its partitions in a burst the last time now holds them until they add up to
- * BURST_SIZE, until the last is ready, or until the next poll.
+ * HELD_SIZE, until the last is ready, or until the next poll.
  *
  * A message for each of a million small partitions would be slow, and would fill the memory of a
  * sender whose receiver is late. So after the first PROMPT_PACKETS of a start, any sender holds
- * them in the same way, up to FAIR_SIZE. And no more than MESSAGE_LIMIT messages are under way at
- * once.
+ * them in the same way. And no more than MESSAGE_LIMIT messages are under way at once.
  *
  * Two partitioned requests match by the order in which they were made, not started. So the n-th for
  * a given rank and tag gets a context of its own, which both ends derive from n. */
@@ -29,10 +28,9 @@ enum {
     PACKET_LIMIT = 4096,
     SHORT_RUN = PACKET_LIMIT - 64, /* bytes; it fits an empty packet */
     PROMPT_PACKETS = 256,
-    FAIR_SIZE = 16 << 10,
     MESSAGE_LIMIT = 256,
-    BURST_SIZE = 1024,  /* beyond this, copying at both ends at once gains more than joining */
-    BURST_GAP_NS = 250, /* on average; sending a partition by itself takes as long */
+    HELD_SIZE = 64 << 10, /* beyond this, copying at both ends at once gains more than joining */
+    BURST_GAP_NS = 250,   /* on average; sending a partition by itself takes as long */
 };
 
 /* How the sender has cut its buffer. The receiver may have cut its own differently. */
@@ -492,14 +490,13 @@ static int mark_ready(struct request *request, int low, int high) {
 }
 
 static bool is_worth_holding(const struct partitioned *send) {
-    int64_t limit = send->expects_burst ? BURST_SIZE : 0;
-    if (send->packets_sent >= PROMPT_PACKETS) limit = FAIR_SIZE;
-    return send->unready && send->unsent_count * send->sender.partition_size < limit;
+    return (send->expects_burst || send->packets_sent >= PROMPT_PACKETS) && send->unready &&
+           send->unsent_count * send->sender.partition_size < HELD_SIZE;
 }
 
 /* The clock runs from the first partition on, except while this sends. */
 static void send_now_or_later(struct partitioned *send) {
-    bool times_gap = send->unready && send->sender.partition_size < BURST_SIZE;
+    bool times_gap = send->unready && send->sender.partition_size < HELD_SIZE;
     if (is_worth_holding(send)) {
         if (times_gap && !send->left_ns) send->left_ns = clock_ns();
         return task_schedule(team_engine(&send->team), &send->task);

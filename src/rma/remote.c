@@ -10,8 +10,9 @@
 #include "rma/rdma.h"
 
 enum { RUNS_AT_ONCE = 256, LONG_RUN = BATCH_LIMIT, LONG_TAG_SETS = 1 << 24 };
-/* From this length on, a system call of its own costs a run less than the copies into a batch. */
-enum { LONG_COPIED_RUN = 2048 };
+/* From these lengths on, a system call of its own costs a run less than the copies into a batch. A
+ * lock's epoch often has one operation, and an active one mostly has enough to fill the batch. */
+enum { LONG_COPIED_RUN = 2 << 10, LONG_ACTIVE_RUN = 7 << 10 };
 
 static void append(struct rma_batch *batch, const struct rma_access *access,
                    struct strided_runs piece) {
@@ -105,8 +106,8 @@ static int add_piece(struct window *window, const struct rma_access *access,
     if (is_copied && is_contiguous && buffer_is_on_device(&own) && piece.length >= LONG_RUN &&
         piece.length == own.count && copy_through_host(window, access, piece.address, &own))
         return MPI_SUCCESS;
-    if (is_copied &&
-        (piece.length < LONG_COPIED_RUN || !buffer_cpu_address(&own, 0, &(char *){NULL})))
+    int64_t long_run = window_has_active_targets(window) ? LONG_ACTIVE_RUN : LONG_COPIED_RUN;
+    if (is_copied && (piece.length < long_run || !buffer_cpu_address(&own, 0, &(char *){NULL})))
         return add_batched(window, access, piece);
     if (!is_copied && piece.length < LONG_RUN) {
         bool is_started = false;
