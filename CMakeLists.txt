@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(Sluice VERSION 0.6.0 LANGUAGES C)
+project(Sluice VERSION 0.6.1 LANGUAGES C)
 
 set(SLUICE_ABIS "standard;openmpi;mpich" CACHE STRING "The ABIs to build libraries for")
 option(SLUICE_WERROR "Treat warnings as errors" OFF)

@@ -5,7 +5,7 @@
 
 package:
   name: sluice
-  version: 0.6.0
+  version: 0.6.1
 
 source:
   path: ../..

@@ -20,7 +20,7 @@
 %global _lto_cflags %{nil}
 
 Name:           sluice
-Version:        0.6.0
+Version:        0.6.1
 Release:        1%{?dist}
 Summary:        MPI 5.0 library and launcher
 # libsodium is linked in.

@@ -15,12 +15,12 @@ class Sluice(CMakePackage):
     """An MPI 5.0 library with its own mpirun. It runs programs that were built for the standard
     MPI ABI, Open MPI, MPICH and Intel MPI."""
 
-    url = f"file://{os.getcwd()}/sluice-0.6.0.tar.gz"
+    url = f"file://{os.getcwd()}/sluice-0.6.1.tar.gz"
     manual_download = True
 
     license("BSD-3-Clause")
 
-    version("0.6.0")
+    version("0.6.1")
 
     variant("fortran", default=True, description="Build the Fortran bindings")
     variant("verbs", default=True, description="Build the transport for InfiniBand and RoCE")
