@@ -162,6 +162,21 @@ static ALWAYS_INLINE struct transfer *take_receive(struct link *link,
     return receive;
 }
 
+/* Whether the poll goes on after it has completed this receive. A wait stops after the last that is
+ * posted too: what follows would be unexpected now, and probably will not be at the next poll. */
+static ALWAYS_INLINE bool poll_goes_on(const struct engine *engine, const struct matcher *matcher,
+                                       const struct transfer *receive) {
+    return &receive->request != engine->awaited &&
+           (!matcher || matcher_has_receives(matcher) || !engine->leader);
+}
+
+static bool complete_in_poll(struct link *link, struct transfer *receive) {
+    bool go_on =
+        poll_goes_on(link->channel->engine, receive->team ? receive->team->matcher : NULL, receive);
+    request_complete(&receive->request);
+    return go_on;
+}
+
 static NOINLINE bool match_eager(struct link *link, const struct sluice_frame *frame,
                                  const void *payload) {
     uint32_t size = frame_detail(frame), length = frame->length;
@@ -176,9 +191,7 @@ static NOINLINE bool match_eager(struct link *link, const struct sluice_frame *f
         return true;
     }
     store(receive, 0, payload, length);
-    bool go_on = &receive->request != link->channel->engine->awaited;
-    request_complete(&receive->request);
-    return go_on;
+    return complete_in_poll(link, receive);
 }
 
 /* The fast path: a message of a few words goes whole to the oldest receive. It calls nothing, so it
@@ -208,7 +221,7 @@ SHORT_PATH bool receive_on_eager(struct link *link, const struct sluice_frame *f
     struct engine *engine = link->channel->engine;
     engine->none_has_ended = false;
     copy_short(place, payload, size);
-    return &receive->request != engine->awaited;
+    return poll_goes_on(engine, matcher, receive);
 }
 
 /* Where the receive's next `length` bytes go; NULL if they need unpacking, or are cut. */
@@ -245,9 +258,7 @@ bool receive_on_more(struct link *link, const struct sluice_frame *frame, const 
     store_part(receive, payload, frame->length);
     if (receive->moved < receive->message_size) return true;
     link->incoming = NULL;
-    bool go_on = &receive->request != link->channel->engine->awaited;
-    request_complete(&receive->request);
-    return go_on;
+    return complete_in_poll(link, receive);
 }
 
 static void finish(struct transfer *receive) {
