@@ -1,7 +1,8 @@
 /* Programs call MPI_Testany and its kin over and over on a long array, of which at most a few
  * requests are over. Converting the whole array would then be most of each call. So these functions
  * work on the program's own handles, and return true if they have done all that the call must.
- * They leave anything unusual, and every error, to the rest of the binding. */
+ * They leave anything unusual, and every error, to the rest of the binding. A wrong handle after
+ * the request that decides a call is found by the first call that gets that far. */
 #pragma once
 
 #include "binding/convert.h"
@@ -89,7 +90,9 @@ static inline bool shortcut_testall(int count, MPI_Request *handles, int *flag,
     (void)statuses;
     if (!shortcut_applies(count, handles) || !flag) return false;
     for (int i = 0; i < count; i++) {
-        if (!request_is_pending(request_in(handles[i]))) continue;
+        const struct request *request = request_in(handles[i]);
+        if (!request && handles[i] != request_out(NULL)) return false;
+        if (!request_is_pending(request)) continue;
         *flag = false;
         return !progress_test_messages(process_engine);
     }

@@ -28,9 +28,9 @@ static void scan_by_doubling(const struct subgroup *subgroup, struct buffer in, 
 /* With several pieces for each member, filling the pipeline takes a small part of the time. A piece
  * is small enough to stay in the cache from its arrival until it has been passed on. */
 static int count_pieces(const struct subgroup *subgroup, struct buffer in) {
-    enum { SMALLEST = 2 * LARGE_PIECE, LARGEST = 256 << 10 };
-    int64_t size = buffer_size(&in), wanted = min64(4L * subgroup->size, size / SMALLEST + 1);
-    return (int)min64(max64(wanted, size / LARGEST), in.count);
+    enum { SHORT_PIECE = 2 * LARGE_PIECE, LONG_PIECE = 256 << 10 }; /* roughly */
+    int64_t size = buffer_size(&in), wanted = min64(4L * subgroup->size, size / SHORT_PIECE + 1);
+    return (int)min64(max64(wanted, size / LONG_PIECE), in.count);
 }
 
 /* Pieces follow each other down the line of members, so each byte is sent once. */
@@ -77,11 +77,13 @@ static void exscan_by_pipeline(const struct subgroup *subgroup, struct buffer in
     schedule_wait(subgroup->schedule);
 }
 
-/* Shared memory takes the shorter scans, and doubling gives the same bits as that does. */
+/* Shared memory takes the shorter scans, and doubling gives the same bits as that does. Some
+ * programs count on their own operation getting a vector of middling size whole. */
 static bool takes_pipeline(const struct subgroup *subgroup, struct buffer in) {
     int64_t size = buffer_size(&in);
-    bool is_large = in.count >= subgroup->size && size > LARGEST_SHM_SCAN &&
-                    size / subgroup->size >= LARGE_PIECE / 2;
+    int64_t share = subgroup->schedule->op->user.function ? 4 * LARGE_PIECE : LARGE_PIECE / 2;
+    bool is_large =
+        in.count >= subgroup->size && size > LARGEST_SHM_SCAN && size / subgroup->size >= share;
     return is_chosen(parameters.coll_scan_algorithm, "pipeline", is_large);
 }
 

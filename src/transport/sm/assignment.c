@@ -156,7 +156,7 @@ void assignment_on_notice(struct sm_peer *from, struct sluice_frame notice) {
     unsigned ring = notice.word[1] % PRIVATE_RINGS;
     if (notice.word[0] == NOTICE_JOIN) {
         start_polling(from, &sm->readers[1 + ring]);
-        receive_some(sm, from->reader); /* a poll finds all that came before it began */
+        receive_some(sm, from->reader); /* a test's poll finds all that came before it */
     } else if (notice.word[0] == NOTICE_LEAVE) {
         receive_to_end(sm, from->reader);
         stop_polling(from);

@@ -206,11 +206,7 @@ static struct shared_copy *take_record(struct sm_endpoint *sm, struct direct_cop
 
 static enum sluice_bulk_plan start(struct direct_copy *copy, struct sluice_ticket *reply) {
     struct sm_endpoint *sm = copy->sender->sm;
-    uint64_t size = copy->bulk->size;
-    /* In an even exchange the sender has as much to read, so chunks would only add system calls. */
-    bool is_whole = !copy->is_offer && size <= LARGEST_CHUNK && size <= 2 * sm->exchange_size;
-    copy->chunk_size = is_whole ? LARGEST_CHUNK : shared_chunk_size(size);
-    uint16_t chunks = chunk_count(size, copy->chunk_size);
+    uint16_t chunks = chunk_count(copy->bulk->size, copy->chunk_size);
     struct shared_copy *shared = copy->shared =
         chunks > 1 || copy->is_offer ? take_record(sm, copy) : &copy->alone;
     copy->is_offer &= shared != &copy->alone;
@@ -232,9 +228,10 @@ static enum sluice_bulk_plan start(struct direct_copy *copy, struct sluice_ticke
 /* The pipeline gains only by keeping two cores busy, and the progress thread and the ranks of a
  * crowded host have none to spare. The sender of a message that could have been eager has decided
  * against it already. */
-static bool needs_one_copy(const struct sm_endpoint *sm, uint64_t size) {
-    return progress_thread_is_current() || endpoint_engine(sm->endpoint)->is_crowded ||
-           size <= sm->endpoint->eager_limit || sm->exchange_size >= LARGE_EXCHANGE;
+static bool needs_one_copy(const struct sluice_endpoint *endpoint, uint64_t size,
+                           uint64_t outgoing) {
+    return progress_thread_is_current() || endpoint_engine(endpoint)->is_crowded ||
+           size <= endpoint->eager_limit || outgoing >= LARGE_EXCHANGE;
 }
 
 enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk *bulk,
@@ -253,12 +250,16 @@ enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk 
     *copy = (struct direct_copy){.bulk = bulk, .sender = link->state, .remote = exposed->word[0]};
     bulk->state = copy;
     /* The later rank of an exchange has its receive matched before it has sent. */
-    copy->trial = trial_begin(&sm->trials, bulk->size, sm->exposed_sends || sm->was_exchange);
+    uint64_t size = bulk->size, outgoing = max64(sm->exposed_bytes, sm->was_exchange ? size : 0);
+    copy->trial = trial_begin(&sm->trials, size, outgoing > 0);
     sm->was_exchange = sm->exposed_sends;
-    if (needs_one_copy(sm, bulk->size))
+    if (needs_one_copy(link->endpoint, size, outgoing))
         trial_void(&copy->trial);
     else
         copy->is_offer = copy->trial.method == METHOD_PIPELINED && !sm->copy_is_forced;
+    /* In an even exchange the sender has as much to read, so chunks would only add system calls. */
+    bool is_whole = !copy->is_offer && size <= LARGEST_CHUNK && size <= 2 * outgoing;
+    copy->chunk_size = is_whole ? LARGEST_CHUNK : shared_chunk_size(size);
     return start(copy, reply);
 }
 
@@ -266,7 +267,8 @@ enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk 
 void copy_release(struct sluice_endpoint *endpoint, struct sluice_bulk *bulk) {
     struct sm_endpoint *sm = endpoint->state;
     if (bulk->state == sm) {
-        if (--sm->exposed_sends == 0) sm->exchange_size = 0;
+        /* A send that its receive has cut short leaves a remainder, until the last has ended. */
+        sm->exposed_bytes = --sm->exposed_sends ? sm->exposed_bytes - bulk->size : 0;
         return;
     }
     struct direct_copy *copy = bulk->state;
@@ -283,7 +285,7 @@ bool copy_expose(struct sluice_link *link, struct sluice_bulk *bulk, struct slui
     ticket->word[0] = (uintptr_t)bulk->buffer;
     bulk->state = sm;
     sm->exposed_sends++;
-    sm->exchange_size += bulk->size;
+    sm->exposed_bytes += bulk->size;
     sm->was_exchange |= sm->trials.in_flight > 0;
     return sm->copy_is_allowed;
 }

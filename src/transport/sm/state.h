@@ -105,8 +105,8 @@ struct sm_endpoint {
     struct list copies;      /* those that the kernel is copying, or may have to */
     uint64_t records_in_use; /* a bit for each of the inbox's `copies` */
     int exposed_sends;
-    uint64_t exchange_size; /* the bytes of all that were exposed since there were none */
-    bool was_exchange;      /* this rank has been sending during the latest large message to it */
+    uint64_t exposed_bytes;
+    bool was_exchange; /* this rank has been sending during the latest large message to it */
     /* Kept for reuse, because an aligned allocation would add noticeably to a message's time. */
     struct direct_copy *spare_copy;
     uint64_t cookie;

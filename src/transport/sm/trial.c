@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-    /* A rival that is well behind after so few runs does not get the rest. */
+    /* A direct copy that is well behind after so few runs does not get the rest. */
     RUNS_TO_LOSE_CLEARLY = 3,
     /* The contest is held again now and then, since programs change phase and noise can pick the
      * wrong winner. At first that is soon: new buffers get faster with each message, which favours
@@ -13,21 +13,13 @@ enum {
     SHORTEST_PERIOD = 32,
     PERIOD_GROWTH = 4,
     LONGEST_PERIOD = 512,
-    /* In an exchange of more than a core's own cache holds, one copy mostly beats two. */
-    LIKELY_DIRECT = 1 << 20,
 };
 
 static const float CLEAR_LEAD = 1.15F;
 
-static enum method rival_of(enum method method) {
-    return method == METHOD_DIRECT ? METHOD_PIPELINED : METHOD_DIRECT;
-}
-
 struct trial trial_begin(struct trials *trials, uint64_t size, bool is_exchange) {
     int64_t power = min64(63 - __builtin_clzll(size | 1), LENGTH_OF(*trials->contests) - 1);
     struct contest *contest = &trials->contests[is_exchange][power];
-    if (!contest->period && is_exchange && size >= LIKELY_DIRECT)
-        contest->favourite = contest->winner = METHOD_DIRECT;
     /* Behind another message, a time would mostly be that of the queue. Those behind it go its way,
      * so that the two methods do not take time from each other. */
     if (trials->in_flight++)
@@ -41,9 +33,8 @@ struct trial trial_begin(struct trials *trials, uint64_t size, bool is_exchange)
     }
     if (++contest->messages > METHOD_COUNT * RUNS_PER_METHOD)
         return (struct trial){.method = contest->winner};
-    bool is_rival = contest->messages > RUNS_PER_METHOD;
-    return trials->timed = (struct trial){
-               is_rival ? rival_of(contest->favourite) : contest->favourite, contest, clock_ns()};
+    enum method method = contest->messages > RUNS_PER_METHOD ? METHOD_DIRECT : METHOD_PIPELINED;
+    return trials->timed = (struct trial){method, contest, clock_ns()};
 }
 
 static int fastest_first(const void *a, const void *b) {
@@ -65,14 +56,13 @@ void trial_end(struct trials *trials, struct trial trial, uint64_t size) {
     /* The fastest run does not count, since a pipeline whose sender had a head start looks faster
      * than it is. */
     float typical = contest->speeds[RUNS_PER_METHOD / 3];
-    if (trial.method == contest->favourite) {
-        /* An exchange's pipeline also costs the sender a copy, which is only partly timed here. */
-        contest->favourites_speed = typical * (trial.method == METHOD_DIRECT ? CLEAR_LEAD : 1);
+    if (trial.method == METHOD_PIPELINED) {
+        contest->pipelines_speed = typical;
     } else if (runs == RUNS_PER_METHOD) {
-        contest->winner = typical > contest->favourites_speed ? trial.method : contest->favourite;
+        contest->winner = typical > contest->pipelines_speed ? METHOD_DIRECT : METHOD_PIPELINED;
     } else if (runs == RUNS_TO_LOSE_CLEARLY &&
-               CLEAR_LEAD * contest->speeds[0] < contest->favourites_speed) {
-        contest->winner = contest->favourite;
+               CLEAR_LEAD * contest->speeds[0] < contest->pipelines_speed) {
+        contest->winner = METHOD_PIPELINED;
         contest->messages = METHOD_COUNT * RUNS_PER_METHOD;
     }
 }

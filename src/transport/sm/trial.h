@@ -15,14 +15,13 @@ struct trial {
 /* Each method runs several times in a row: its first runs pay for the other's cache state. */
 enum { RUNS_PER_METHOD = 7 };
 
-/* The likelier method runs first, and then its rival. The order is not that of the last verdict:
- * the two ends of an exchange must try the same method at the same time, since each works for both.
- */
+/* The pipeline always runs first, whatever the last verdict was: the two ends of an exchange must
+ * try the same method at the same time, since each works for both. */
 struct contest {
     int messages, period;
     float speeds[RUNS_PER_METHOD]; /* of the method that is running */
-    float favourites_speed;
-    enum method favourite, winner;
+    float pipelines_speed;
+    enum method winner;
 };
 
 struct trials {
