@@ -125,8 +125,7 @@ struct sluice_core {
     bool one_host;                  /* all peers are on this host, unless `widen` is called later */
 
     /* Hands over a frame, whose memory the transport may reuse on return. False asks `poll` to
-     * return soon because a wait may be over; frames that it leaves must keep `arm` from sleeping.
-     */
+     * return soon, as a wait may be over; frames that it leaves must keep `arm` from sleeping. */
     bool (*deliver)(struct sluice_link *link, const struct sluice_frame *frame,
                     const void *payload);
     /* For a transport that sees a header before its payload: where the payload will end up, or

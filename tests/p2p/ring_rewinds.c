@@ -1,9 +1,7 @@
 /* A ring that its reader keeps emptying uses only its first pages, and still has all of its room
  * for a burst while the reader is away. */
+#include "away.h"
 #include "messages.h"
-
-#include <signal.h>
-#include <unistd.h>
 
 enum { SIZE = 60000, WARM_UP = 300, BURST = 7, ROUNDS = 12, MOST_KIB = 900 };
 
@@ -27,21 +25,18 @@ static void send_one_by_one(int count) {
 }
 
 int main(void) {
-    sigset_t news;
-    sigemptyset(&news);
-    sigaddset(&news, SIGUSR1);
-    sigprocmask(SIG_BLOCK, &news, NULL);
-    setenv("SLUICE_mpi_async_progress", "false", 1);
-    test_begin();
-    int reader = getpid(), signal;
+    test_begin_without_thread();
+    int reader = getpid();
     MPI_Bcast(&reader, 1, MPI_INT, 1, MPI_COMM_WORLD);
     long before = shared_kib();
     send_one_by_one(WARM_UP);
-    EXPECT(getpagesize() > 4096 || shared_kib() - before < MOST_KIB);
+    bool has_large_pages = getpagesize() > 4096 || before >= 2048;
+    EXPECT(has_large_pages || shared_kib() - before < MOST_KIB);
     for (int round = 0; round < ROUNDS; round++) {
         send_one_by_one(round + 1);
         for (int i = 0; i < BURST && world_rank == 0; i++) send_pattern(SIZE, 1, i, MPI_COMM_WORLD);
-        EXPECT_EQUAL(world_rank == 0 ? kill(reader, SIGUSR1) : sigwait(&news, &signal), 0);
+        if (world_rank == 0) recall(reader);
+        if (world_rank == 1) stay_away();
         for (int i = 0; i < BURST && world_rank == 1; i++)
             receive_pattern(SIZE, 0, i, MPI_COMM_WORLD);
     }

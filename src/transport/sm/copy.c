@@ -249,7 +249,7 @@ enum sluice_bulk_plan copy_receive(struct sluice_link *link, struct sluice_bulk 
     }
     *copy = (struct direct_copy){.bulk = bulk, .sender = link->state, .remote = exposed->word[0]};
     bulk->state = copy;
-    /* The later rank of an exchange has its receive matched before it has sent. */
+    /* The later rank of an exchange has its receive matched before it has sent as much itself. */
     uint64_t size = bulk->size, outgoing = max64(sm->exposed_bytes, sm->was_exchange ? size : 0);
     copy->trial = trial_begin(&sm->trials, size, outgoing > 0);
     sm->was_exchange = sm->exposed_sends;
