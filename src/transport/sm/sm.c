@@ -17,7 +17,7 @@ enum {
     FRAME_LIMIT = 64 << 10,      /* a ring has room for several on their way */
     SMALLEST_PART = BUFFER_SIZE, /* below this, signalling a part costs more than overlap gains */
     /* With the user's buffers at both ends, that much in the rings fills a core's own cache, and
-     * one copy by the kernel then beats two. Ranks that share a core share its cache too. */
+     * one copy by the kernel then beats two. */
     EAGER_BURST = 256 << 10,
 };
 _Static_assert(AREA_COUNT - AREA_INBOXES == CHANNEL_LIMIT, "each channel has an area");
@@ -110,8 +110,7 @@ static enum sluice_open_result sm_open(struct sluice_endpoint *endpoint) {
     endpoint->frame_limit = FRAME_LIMIT;
     endpoint->smallest_part = SMALLEST_PART;
     endpoint->eager_limit = parameters.btl_sm_eager_limit;
-    if (sm->copy_is_allowed)
-        endpoint->eager_burst = boot.local_size > boot.host_cpus ? EAGER_BURST / 4 : EAGER_BURST;
+    if (sm->copy_is_allowed) endpoint->eager_burst = EAGER_BURST;
     return SLUICE_OPEN_READY;
 }
 
