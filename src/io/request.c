@@ -25,8 +25,10 @@
 #include <stdlib.h>
 
 enum {
-    SMALL_RUN = 32 << 10,      /* longer runs are worth a system call each */
-    SMALL_LOCAL_RUN = 4 << 10, /* the same where such a call only copies to one host's cache */
+    SMALL_RUN = 32 << 10, /* longer runs are worth a system call each */
+    /* The same where such a call only copies to or from one host's cache. Writers take turns. */
+    SMALL_LOCAL_READ = 4 << 10,
+    SMALL_LOCAL_WRITE = 16 << 10,
     SAMPLED_RUNS = 16,
     SMALL_ACCESS = 64 << 10, /* is copied in about the time that waking a thread takes */
     NARROWEST_DOMAIN = 64 << 10,
@@ -232,7 +234,8 @@ static int summarize(struct io_access *access, struct access_summary *summary) {
     summary->high = view_range_address(range, range->end - 1) + 1;
     summary->ascending = range->ascending;
     bool is_local = access->file->host_count == 1 && !access->file->hints.striping.unit;
-    summary->has_small_runs = sampled < (int64_t)count * (is_local ? SMALL_LOCAL_RUN : SMALL_RUN);
+    int64_t local_run = access->writing ? SMALL_LOCAL_WRITE : SMALL_LOCAL_READ;
+    summary->has_small_runs = sampled < count * (is_local ? local_run : SMALL_RUN);
     return MPI_SUCCESS;
 }
 
