@@ -81,6 +81,9 @@ def two_hosts(network, *arguments, **parameters):
     return inside(network, *across(PROGRAMS / "talk", *arguments, **parameters))
 
 
+AWAIT_RAILS = "export TEST_AWAITS_RAILS=1\n"
+
+
 def striped(setup, *arguments, **parameters):
     return inside(FIRST + SECOND + SYSFS + setup,
                   *across(PROGRAMS / "stripes", *arguments, **parameters))
@@ -175,7 +178,8 @@ class Networks(unittest.TestCase):
 
     def test_large_messages_are_striped_over_equal_cards(self):
         for encrypt in ("auto", "never"):
-            loads = self.loads(striped("card eth0 25000 0; card eth1 25000 0", encrypt=encrypt))
+            loads = self.loads(striped(AWAIT_RAILS + "card eth0 25000 0; card eth1 25000 0",
+                                       encrypt=encrypt))
             for rank in (0, 1):
                 self.assertGreater(min(loads[rank]["eth0"], loads[rank]["eth1"]), 1 << 20, loads)
 
@@ -191,7 +195,7 @@ class Networks(unittest.TestCase):
         cut = CUT.replace("198.51.100", "203.0.113").replace("eth0", "eth1")
         with ThreadPoolExecutor(2) as pool:
             dead = pool.submit(striped, cut, "true", timeout=3600)
-            broken = pool.submit(striped, "", cut, timeout=2)
+            broken = pool.submit(striped, AWAIT_RAILS, cut, timeout=2)
         self.assertEqual(set(self.loads(dead.result())[1]), {"eth0"})
         self.assert_fails(broken.result(), r"203\.0\.113\.[12] (broke|for 2 seconds)")
 

@@ -3,6 +3,7 @@
  * a rank that is computing, and its sender finalizes at once, so the goodbye overtakes its chunks.
  */
 #include "p2p/messages.h"
+#include "pools.h"
 
 #include <arpa/inet.h>
 #include <linux/tcp.h>
@@ -44,6 +45,16 @@ static void exchange(int other, int round) {
     for (int i = 0; i < AT_ONCE; i++) check_and_free(data[i], sizes[i], i);
 }
 
+/* A rail opens in the background, and the trunk carries everything until then. */
+static void exchange_until_rails_are_open(int other) {
+    for (int opened = 0, all_are_open = false; !all_are_open;) {
+        struct counting rails = counting_start("tcp_rails_opened");
+        exchange(other, 0);
+        MPI_Allreduce(&opened, &all_are_open, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+        opened += (int)counting_end(rails);
+    }
+}
+
 int main(int argc, char **argv) {
     test_begin();
     int other = world_rank ^ 1, is_caller = world_rank % 2 == 0;
@@ -51,6 +62,7 @@ int main(int argc, char **argv) {
         give_go(other);
     else
         await_go(other);
+    if (getenv("TEST_AWAITS_RAILS")) exchange_until_rails_are_open(other);
     for (int round = 0; round < ROUNDS; round++) exchange(other, round);
     for (int fd = 0; fd < DESCRIPTORS; fd++) print_socket(fd);
     fflush(stdout);
