@@ -2,20 +2,9 @@
  * for a burst while the reader is away. */
 #include "away.h"
 #include "messages.h"
+#include "soak/footprint.h"
 
 enum { SIZE = 60000, WARM_UP = 300, BURST = 7, ROUNDS = 12, MOST_KIB = 900 };
-
-static long shared_kib(void) {
-    char line[128];
-    long kib = -1;
-    FILE *status = fopen("/proc/self/status", "r");
-    EXPECT(status);
-    while (fgets(line, sizeof line, status))
-        if (strncmp(line, "RssShmem:", 9) == 0) kib = strtol(line + 9, NULL, 10);
-    fclose(status);
-    EXPECT(kib >= 0);
-    return kib;
-}
 
 static void send_one_by_one(int count) {
     for (int i = 0; i < count; i++) {
@@ -28,10 +17,12 @@ int main(void) {
     test_begin_without_thread();
     int reader = getpid();
     MPI_Bcast(&reader, 1, MPI_INT, 1, MPI_COMM_WORLD);
-    long before = shared_kib();
+    long before = resident_shared_kib();
     send_one_by_one(WARM_UP);
+    long after = resident_shared_kib();
+    EXPECT(before > 0 && after > 0);
     bool has_large_pages = getpagesize() > 4096 || before >= 2048;
-    EXPECT(has_large_pages || shared_kib() - before < MOST_KIB);
+    EXPECT(has_large_pages || after - before < MOST_KIB);
     for (int round = 0; round < ROUNDS; round++) {
         send_one_by_one(round + 1);
         for (int i = 0; i < BURST && world_rank == 0; i++) send_pattern(SIZE, 1, i, MPI_COMM_WORLD);
